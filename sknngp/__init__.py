@@ -1,0 +1,18 @@
+"""Uncertainty and batch active learning for neural networks, as scikit-learn estimators."""
+
+from sknngp.loop import ActiveLearner
+from sknngp.nn.callbacks import ScoreOverTime
+from sknngp.regressors import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
+from sknngp.selection import BatchQuery, select_batch
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ActiveLearner",
+    "BatchQuery",
+    "BayesianMLPRegressor",
+    "NNGPRegressor",
+    "NeuralLinearRegressor",
+    "ScoreOverTime",
+    "select_batch",
+]

@@ -1,0 +1,80 @@
+"""Rows of any container: counting, slicing, chunking and recognising copies."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import _num_samples
+
+Rows: TypeAlias = Any
+"""An array, list, sparse matrix, or pandas or polars frame, with one row per sample."""
+
+
+def count(rows: Rows) -> int:
+    """Return the number of rows."""
+    return int(_num_samples(rows))
+
+
+def sliceable(rows: Rows) -> Rows:
+    """Return the rows in a container that `take` can index, copying only if it must."""
+    if sparse.issparse(rows):
+        return rows.tocsr()
+    if isinstance(rows, list) or hasattr(rows, "columns"):
+        return rows
+    return np.asanyarray(rows)
+
+
+def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
+    """Return the rows at these positions, whatever a frame's index says."""
+    return _safe_indexing(rows, positions)
+
+
+def concatenate(first: Rows, second: Rows) -> Rows:
+    """Return the rows of `first`, then those of `second`, in a container like `second`."""
+    if hasattr(first, "columns") and list(first.columns) != list(getattr(second, "columns", [])):
+        raise ValueError("The two sets of rows must have the same columns in the same order.")
+    if hasattr(second, "iloc"):
+        import pandas as pd
+
+        return pd.concat([pd.DataFrame(first, columns=second.columns), second], ignore_index=True)
+    if hasattr(second, "columns"):
+        import polars as pl
+
+        return pl.concat(
+            [pl.DataFrame(first, schema=second.columns), second], how="vertical_relaxed"
+        )
+    if sparse.issparse(first) or sparse.issparse(second):
+        return sparse.vstack([sparse.csr_matrix(first), sparse.csr_matrix(second)], format="csr")
+    return [*first, *second] if isinstance(second, list) else np.concatenate([first, second])
+
+
+def slices(n_rows: int, size: int) -> Iterator[slice]:
+    """Cut ``range(n_rows)`` into runs of at most `size`."""
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def rows_in_memory(row_bytes: int) -> int:
+    """Return how many rows of this size fit in scikit-learn's ``working_memory``."""
+    return max(1, int(get_config()["working_memory"] * 2**20) // max(1, row_bytes))
+
+
+def mix(bits: np.ndarray) -> np.ndarray:
+    """Scramble 64-bit integers (the SplitMix64 finaliser)."""
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> 31)
+
+
+def row_keys(values: np.ndarray) -> np.ndarray:
+    """Return one 64-bit key per row of a float array; equal rows get equal keys."""
+    flat = values.reshape(len(values), int(np.prod(values.shape[1:])))
+    salt = mix(np.arange(1, flat.shape[1] + 1, dtype=np.uint64))
+    keys = np.empty(len(flat), dtype=np.uint64)
+    for part in slices(len(flat), max(1, 2**15 // len(salt))):
+        # Adding 0.0 turns -0.0 into 0.0.
+        bits = np.add(flat[part], 0.0, dtype=np.float64).view(np.uint64)
+        keys[part] = mix(bits ^ salt).sum(axis=1)
+    return keys

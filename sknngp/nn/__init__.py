@@ -1,0 +1,1 @@
+"""Torch modules, losses, and the skorch training set-up."""

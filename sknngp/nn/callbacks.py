@@ -1,0 +1,142 @@
+"""skorch callbacks that carry out a `Recipe`, and one that records a score over time."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from sklearn.metrics import get_scorer
+from skorch.callbacks import Callback
+from skorch.dataset import Dataset
+from tqdm.auto import tqdm
+
+from sknngp._rows import Rows
+from sknngp.nn.mlp import Embedding
+from sknngp.nn.net import StepNet
+from sknngp.nn.recipe import Recipe
+
+
+class Schedule(Callback):
+    """Set the learning rate before each step. `peak` scales the next cycle."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.peak, self.steps_taken = recipe, 1.0, 0
+
+    def on_train_begin(self, net: StepNet, **kwargs: Any) -> None:
+        self.length = net.steps_left
+
+    def on_batch_begin(self, net: StepNet, training: bool, **kwargs: Any) -> None:
+        if training:
+            step = self.length - net.steps_left
+            rate = self.recipe._rate(self.steps_taken, step, self.length, self.peak)
+            self.steps_taken += 1
+            for group in net.optimizer_.param_groups:
+                group["lr"] = rate
+
+
+class Penalties(Callback):
+    """Apply the penalties that are not in the loss: L2 on the weights, L1 in an embedding."""
+
+    def __init__(self, l2: float) -> None:
+        self.l2 = l2
+
+    def on_train_begin(self, net: StepNet, **kwargs: Any) -> None:
+        self.embeddings = [m for m in net.module_.modules() if isinstance(m, Embedding)]
+
+    def on_grad_computed(self, net: StepNet, **kwargs: Any) -> None:
+        for weight in net.optimizer_.param_groups[0]["params"] if self.l2 else ():
+            if weight.grad is not None:
+                weight.grad.add_(weight.data, alpha=self.l2)
+
+    def on_batch_end(self, net: StepNet, training: bool, **kwargs: Any) -> None:
+        for embedding in self.embeddings if training else ():
+            embedding.shrink(net.optimizer_.param_groups[0]["lr"])
+
+
+class StopAfterWarnings(Callback):
+    """The early stopping of the paper's Appendix B.
+
+    A check whose validation RMSE exceeds the last accepted one by more than the tolerance is
+    a warning. Any other is accepted and clears the warnings. Too many in a row stop training.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.valid: Dataset | None = None
+
+    def on_train_begin(self, net: StepNet, **kwargs: Any) -> None:
+        self.steps, self.warnings, self.accepted = 0, 0, math.inf
+
+    def on_batch_end(self, net: StepNet, training: bool, **kwargs: Any) -> None:
+        self.steps += training
+        due = self.steps >= self.recipe.min_steps and self.steps % self.recipe.stop_check_steps == 0
+        if training and due and self.valid is not None:
+            errors = torch.as_tensor(net.predict(self.valid)).to(net.y_mean) - self.valid.y
+            if self.should_stop(float((errors / net.y_scale).square().mean().sqrt())):
+                net.steps_left = 0
+
+    def should_stop(self, error: float) -> bool:
+        """Count one check."""
+        if error > self.accepted * (1 + self.recipe.stop_tolerance):
+            self.warnings += 1
+        else:
+            self.warnings, self.accepted = 0, error
+        return self.warnings > self.recipe.stop_warnings
+
+
+class Progress(Callback):
+    """Advance a progress bar, and stop with an error as soon as training diverges."""
+
+    def __init__(self, bar: tqdm) -> None:
+        self.bar, self.steps = bar, 0
+
+    def on_batch_end(self, net: Any, training: bool, loss: torch.Tensor, **kwargs: Any) -> None:
+        if training:
+            self.steps += 1
+            self.bar.update()
+            if not math.isfinite(value := loss.item()):
+                raise ValueError(
+                    f"Training diverged: the loss is {value} at step {self.steps}. Lower the "
+                    "learning rate."
+                )
+
+
+class ScoreOverTime(Callback):
+    """Record a scikit-learn scorer, and the training time so far, after each epoch.
+
+    The scorer sees the estimator as it would be if training ended there, so it may ask for
+    a standard deviation. That snapshot is conditioned on at most 10,000 training rows. The
+    values go into ``history_`` under `name` and ``"seconds"``; time spent on scoring is left
+    out.
+
+    Parameters
+    ----------
+    scoring : str or callable
+        A scorer's name, or ``scorer(estimator, X, y)``.
+    X, y : array-like
+        The rows to score, in the form that the regressor's ``fit`` takes.
+    name : str, default="score"
+        The key in ``history_``.
+    every : int, default=1
+        The number of epochs between scores.
+    """
+
+    def __init__(
+        self, scoring: str | Callable, X: Rows, y: Any, name: str = "score", every: int = 1
+    ) -> None:
+        self.scoring, self.X, self.y, self.name, self.every = scoring, X, y, name, every
+
+    def initialize(self) -> "ScoreOverTime":
+        self.seconds_ = 0.0
+        return self
+
+    def on_epoch_begin(self, net: StepNet, **kwargs: Any) -> None:
+        self.started_ = time.perf_counter()
+
+    def on_epoch_end(self, net: StepNet, **kwargs: Any) -> None:
+        self.seconds_ += time.perf_counter() - self.started_
+        if len(net.history) % self.every == 0 or net.steps_left <= 0:
+            score = get_scorer(self.scoring)(net.snapshot(), self.X, self.y)
+            net.history.record(self.name, float(score))
+            net.history.record("seconds", self.seconds_)

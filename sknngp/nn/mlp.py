@@ -1,0 +1,86 @@
+"""The built-in network for tables."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softshrink
+
+ACTIVATIONS = {"silu": nn.SiLU, "relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "tanh": nn.Tanh}
+
+_WAVES_PER_COLUMN = 6
+_MOST_WAVES = 256
+_CYCLES_PER_DEVIATION = 0.2
+_LINEAR_RANGE = 3.0
+_WAVE_PENALTY = 0.3
+_GATE_PENALTY = 0.05
+_FIRST_LAYER_GAIN = 2.5
+
+
+class Dropout(nn.Dropout):
+    """``nn.Dropout`` that cuts four mask entries from each random number."""
+
+    def forward(self, h: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return h
+        words = torch.empty(h.numel() // 4 + 1, dtype=torch.int64, device=h.device)
+        noise = words.random_(-(2**63), None).view(torch.int16)[: h.numel()].view(h.shape)
+        kept = noise.to(h.dtype).ge_(self.p * 2**16 - 2**15)
+        return h * kept.div_(1 - self.p)
+
+
+class Embedding(nn.Module):
+    """Each standardised column with its tails tamed, and a few learned sine waves of it.
+
+    The waves start with no amplitude and pay an L1 penalty, so a column gets them only
+    where the target is rough. A gate per column, penalised likewise, mutes useless ones.
+    """
+
+    def __init__(self, n_columns: int) -> None:
+        super().__init__()
+        shape = (min(_WAVES_PER_COLUMN, _MOST_WAVES // n_columns), n_columns)
+        self.gate = nn.Parameter(torch.ones(n_columns))
+        self.frequency = nn.Parameter(torch.randn(shape) * 2 * math.pi * _CYCLES_PER_DEVIATION)
+        self.phase = nn.Parameter(torch.rand(shape) * 2 * math.pi)
+        self.amplitude = nn.Parameter(torch.zeros(shape))
+        self.width = (shape[0] + 1) * n_columns
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Unlike a clip, asinh is unbounded: the variance keeps growing far from the data.
+        x = _LINEAR_RANGE * torch.asinh(x[:, None] / _LINEAR_RANGE)
+        waves = torch.sin(torch.addcmul(self.phase, x, self.frequency)) * self.amplitude
+        return (torch.cat([x, waves], dim=1) * self.gate).flatten(1)
+
+    def shrink(self, learning_rate: float) -> None:
+        """Take the proximal step of the L1 penalties."""
+        self.amplitude.data = softshrink(self.amplitude.data, _WAVE_PENALTY * learning_rate)
+        self.gate.data = softshrink(self.gate.data, _GATE_PENALTY * learning_rate)
+
+
+def trunk(
+    n_columns: int,
+    sizes: Sequence[int],
+    activation: str,
+    embedding: bool,
+    dropout: float | None = None,
+    linear: Callable[[int, int], nn.Module] = nn.Linear,
+) -> nn.Sequential:
+    """Return the hidden layers, each followed by a dropout layer unless `dropout` is None."""
+    layers = nn.Sequential()
+    if embedding:
+        layers.append(first := Embedding(n_columns))
+        n_columns = first.width
+    for depth, (n_in, n_out) in enumerate(pairwise([n_columns, *sizes])):
+        layers.append(layer := linear(n_in, n_out)).append(ACTIVATIONS[activation]())
+        if dropout is not None:
+            layers.append(Dropout(dropout))
+        if embedding and depth == 0 and isinstance(layer, nn.Linear):
+            layer.weight.data *= _FIRST_LAYER_GAIN  # Most of its inputs start at zero.
+    return layers
+
+
+def auto_dropout(n_rows: int) -> float:
+    """Return a training rate that falls as the labels grow."""
+    return min(0.2, 20 / n_rows) if n_rows < 1000 else 0.0

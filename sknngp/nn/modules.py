@@ -1,0 +1,79 @@
+"""Small tools for working on a torch module that may be the user's."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor, nn
+
+_MASKING = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+_GENERATOR_LOCK = threading.RLock()
+
+
+def dropout_layers(module: nn.Module) -> dict[str, nn.Module]:
+    """Return the module's dropout layers by name; there must be at least one."""
+    layers = dict(module.named_modules())
+    for name, layer in layers.items():
+        if isinstance(layer, nn.AlphaDropout | nn.FeatureAlphaDropout):
+            raise ValueError(
+                f"The layer {name!r} is alpha dropout, which is not a plain mask. Replace it "
+                "with nn.Dropout."
+            )
+    found: dict[str, nn.Module] = {n: m for n, m in layers.items() if isinstance(m, _MASKING)}
+    if not found:
+        raise ValueError(
+            "The module has no dropout layer, so it has no covariance. Add a torch.nn.Dropout "
+            "after a hidden layer; with p=0 it leaves training unchanged. Calls of F.dropout "
+            "and the dropout argument of recurrent and attention layers do not count."
+        )
+    return found
+
+
+def dtype_of(module: nn.Module) -> torch.dtype:
+    """Return the floating-point type of the module's parameters."""
+    return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
+
+
+def as_columns(output: object, n_rows: int) -> Tensor:
+    """Return a module's output with shape (n_rows, n_outputs)."""
+    if not isinstance(output, Tensor) or output.ndim not in (1, 2) or len(output) != n_rows:
+        got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        if got == () and n_rows == 1:  # A forward method that ends in squeeze().
+            return torch.as_tensor(output).reshape(1, 1)
+        if isinstance(output, Tensor) and output.ndim == 1 and n_rows == 1:
+            return output[None]
+        raise ValueError(
+            f"For {n_rows} rows the module must return one tensor of shape ({n_rows},) or "
+            f"({n_rows}, n_targets); got {got}."
+        )
+    return output if output.ndim == 2 else output[:, None]
+
+
+@contextmanager
+def hooked(layers: Iterable[nn.Module], hook: Callable) -> Iterator[None]:
+    """Call `hook` after each of these layers' forward methods, inside the block."""
+    with ExitStack() as stack:
+        for layer in layers:
+            stack.enter_context(layer.register_forward_hook(hook))
+        yield
+
+
+@contextmanager
+def seeded_training(seed: int, device: torch.device) -> Iterator[None]:
+    """Enable gradients and seed torch's generators, and restore both afterwards.
+
+    Torch's layers draw from the global generator, so threads take turns.
+    """
+    gpus = [device] if device.type == "cuda" else []
+    with (
+        _GENERATOR_LOCK,
+        torch.random.fork_rng(devices=gpus, device_type="cuda"),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield

@@ -1,0 +1,102 @@
+"""A skorch net that trains for a number of steps on tensors that are already in memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from skorch import NeuralNetRegressor
+from skorch.callbacks import EarlyStopping
+from skorch.dataset import Dataset
+from torch import Tensor
+
+from sknngp.nn.modules import as_columns
+
+
+class _OutOfSteps(Exception):
+    pass
+
+
+class Batches:
+    """One epoch of near-equal batches, sliced from tensors. It can be iterated again."""
+
+    def __init__(self, dataset: Dataset, batch_size: int, net: "StepNet | None" = None) -> None:
+        self.dataset, self.net = dataset, net
+        self.n_batches = -(-len(dataset) // batch_size)
+
+    def __iter__(self) -> Iterator[tuple[Tensor | dict[str, Tensor], Tensor]]:
+        X, y = self.dataset.X, self.dataset.y
+        order = torch.randperm(len(y)) if self.net else torch.arange(len(y))
+        for rows in order.to(y.device).tensor_split(self.n_batches):
+            if self.net and self.net.steps_left <= 0:
+                return
+            yield {k: v[rows] for k, v in X.items()} if isinstance(X, dict) else X[rows], y[rows]
+
+
+class StepNet(NeuralNetRegressor):
+    """Trains until `steps_left` is spent; a callback stops it by setting that to zero.
+
+    The module works on standardised targets, but batches and predictions are in the target's
+    units, so skorch's scoring callbacks are too. With sample weights X is a dict of "x" and
+    "weight".
+    """
+
+    steps_left = 0
+    n_rows = 0
+    y_mean: Tensor
+    y_scale: Tensor
+    snapshot: Callable[[], Any]
+    """Returns the estimator as it would be if training ended now."""
+
+    def get_iterator(self, dataset: Dataset, training: bool = False) -> Batches:
+        return Batches(dataset, self.batch_size, self if training else None)
+
+    def on_epoch_begin(self, net: "StepNet", **kwargs: Any) -> None:
+        if self.steps_left <= 0:
+            raise _OutOfSteps
+        super().on_epoch_begin(net, **kwargs)
+
+    def on_batch_end(self, net: "StepNet", training: bool = False, **kwargs: Any) -> None:
+        self.steps_left -= training
+
+    def _set_training(self, training: bool = True) -> None:
+        if self.module_.training != training:
+            self.module_.train(training)
+
+    def infer(self, x: Tensor | dict[str, Tensor], **fit_params: Any) -> Tensor:
+        x = x["x"] if isinstance(x, dict) else x
+        return as_columns(self.module_(x), len(x))
+
+    def predict(self, X: Any) -> Any:
+        """Return the mean in the target's units."""
+        if not isinstance(X, Dataset):
+            rows = X["x"] if isinstance(X, dict) else X
+            X = Dataset(X, torch.zeros(len(rows), device=self.device))
+        output = torch.cat(list(self.forward_iter(X, device=self.device)))
+        mean = output[:, : len(self.y_mean)].detach() * self.y_scale + self.y_mean
+        return mean.cpu().numpy()
+
+    def get_loss(
+        self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
+    ) -> Tensor:
+        y = ((y_true - self.y_mean) / self.y_scale).to(y_pred.dtype)
+        losses = self.criterion_(y_pred, y)
+        if isinstance(X, dict):
+            X, losses = X["x"], losses * X["weight"][:, None]
+        penalty = self.criterion_.penalty(self.module_, X, y, self.n_rows) if training else None
+        return losses.mean() if penalty is None else losses.mean() + penalty
+
+
+def run_epochs(net: NeuralNetRegressor, train: Dataset, valid: Dataset | None, epochs: int) -> None:
+    """Do what ``net.partial_fit`` does, except that Ctrl-C gets through."""
+    net.train_split = None if valid is None else lambda dataset, *_, **__: (dataset, valid)
+    net.notify("on_train_begin", X=train, y=None)
+    try:
+        net.fit_loop(train, epochs=epochs)
+    except _OutOfSteps:
+        pass
+    except KeyboardInterrupt:
+        # skorch's own early stopping is a KeyboardInterrupt too.
+        stoppers = [c for _, c in net.callbacks_ if isinstance(c, EarlyStopping)]
+        if not any(stopper.misses_ >= stopper.patience for stopper in stoppers):
+            raise
+    net.notify("on_train_end", X=train, y=None)

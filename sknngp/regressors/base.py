@@ -1,0 +1,179 @@
+"""What `fit` means for every regressor: validate, scale, train, calibrate."""
+
+import copy
+from abc import ABCMeta, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import _check_sample_weight
+from torch import Tensor, nn
+
+from sknngp._rows import Rows
+from sknngp.kernels import Kernel
+from sknngp.nn.mlp import ACTIVATIONS
+from sknngp.nn.modules import seeded_training
+from sknngp.nn.recipe import Recipe
+from sknngp.nn.trainers import RecipeTrainer, Setting, Trainer
+from sknngp.regressors.fitting import Fit, Labelled
+from sknngp.regressors.holdout import Seen
+from sknngp.regressors.inputs import check_device, check_rows, check_targets, dense
+from sknngp.regressors.predictor import Predictor
+from sknngp.regressors.process import Process
+from sknngp.regressors.scaling import Scaling
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
+    """A subclass says which network to train, by which objective, and what its kernel is."""
+
+    hidden_layer_sizes: Sequence[int] = (128, 128, 128)
+    activation: str = "silu"
+    embedding: bool = True
+    jitter: float = 1e-3
+    max_kernel_features: int = 1024
+    calibrate: bool = True
+    warm_start: bool = False
+    device: str | torch.device = "cpu"
+    verbose: bool | int = False
+    random_state: Any = None
+
+    _parameter_constraints: ClassVar[dict] = Recipe._parameter_constraints | {
+        "hidden_layer_sizes": ["array-like"],
+        "activation": [StrOptions(set(ACTIVATIONS))],
+        "embedding": ["boolean"],
+        "jitter": [Interval(Real, 1e-10, None, closed="left")],
+        "max_kernel_features": [Interval(Integral, 2, None, closed="left")],
+        "calibrate": ["boolean"],
+        "warm_start": ["boolean"],
+        "device": [str, torch.device],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+    }
+
+    def fit(
+        self,
+        X: Rows,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Rows | None = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Train the network and calibrate its uncertainty.
+
+        If it fails, or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Numbers on any scale. A module of your own may take more dimensions.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        sample_weight : array-like of shape (n_rows,), optional
+            Each row's weight in the loss. Rows of weight zero are left out altogether.
+        X_val, y_val : array-like, optional
+            Rows for calibration and early stopping, never trained on. Without them some
+            training rows serve, and are trained on afterwards.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        draft = copy.copy(self)
+        draft._fit(X, y, sample_weight, X_val, y_val)
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(vars(draft))
+        return self
+
+    def _fit(self, X: Rows, y: Any, weight: Any, X_val: Rows | None, y_val: Any) -> None:
+        device = check_device(self.device)
+        warm = self.warm_start and hasattr(self, "_process")
+        layout = warm and self._layout()
+        data = self._check_labelled(X, y, weight)
+        self.X_train_, self._y_spread = data.X, Scaling.of(data.y).scale
+        if (X_val is None) != (y_val is None):
+            raise ValueError("Pass both X_val and y_val, or neither.")
+        valid = None
+        if X_val is not None:
+            X_val = dense(self._check_rows(X_val))
+            valid = Labelled(X_val, self._check_targets(y_val, len(X_val), "y_val"), None)
+
+        x_scaling, y_scaling = self._scalings(data)
+        # A network cannot go on with other columns, or with data on quite another scale.
+        warm = warm and layout == self._layout()
+        warm = (
+            warm and self._x_scaling.resembles(x_scaling) and self._y_scaling.resembles(y_scaling)
+        )
+        if not warm:
+            self._x_scaling, self._y_scaling = x_scaling, y_scaling
+        start, seen = (self.module_, self._seen) if warm else (None, None)
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        with seeded_training(seed, device):
+            self._train(Fit(self, data, valid, device, seed), start, seen)
+        self._seen = Seen.of(data.X, data.y, seen)
+
+    def _layout(self) -> tuple:
+        names = list(getattr(self, "feature_names_in_", []))
+        return self.X_train_.shape[1:], len(self._y_spread), names
+
+    def _check_labelled(self, X: Rows, y: Any, weight: Any) -> Labelled:
+        sizes = list(self.hidden_layer_sizes)
+        if not sizes or not all(isinstance(size, Integral) and size > 0 for size in sizes):
+            raise ValueError(f"hidden_layer_sizes must be positive integers; got {sizes}.")
+        X = dense(check_rows(self, X, reset=True))
+        y = check_targets(y, len(X))
+        if weight is None:
+            return Labelled(X, y, None)
+        weight = _check_sample_weight(weight, X, dtype=np.float64, ensure_non_negative=True)
+        if not (kept := weight > 0).any():
+            raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
+        return Labelled(X[kept], y[kept], weight[kept] / weight[kept].mean())
+
+    def _train(self, fit: Fit, start: nn.Module | None, seen: Seen | None) -> None:
+        fit.train(start, seen)
+
+    def _scalings(self, data: Labelled) -> tuple[Scaling, Scaling]:
+        return Scaling.of(data.X), Scaling.of(data.y)
+
+    def _trainer(self, start: nn.Module | None, setting: Setting) -> Trainer:
+        """Return a trainer for a new network, which takes the weights of `start` if given."""
+        module = self._network()
+        if start is not None:
+            try:
+                module.load_state_dict(start.state_dict())
+            except RuntimeError as error:
+                raise ValueError("warm_start needs the same network as the last fit.") from error
+        return RecipeTrainer(module, self._objective(), self, setting)
+
+    @property
+    def _n_columns(self) -> int:
+        if self.X_train_.ndim != 2:
+            raise ValueError(
+                f"The built-in network takes a table, but X has {self.X_train_.ndim} dimensions. "
+                "Flatten its rows, or pass a module of your own."
+            )
+        return self.X_train_.shape[1]
+
+    @property
+    def _models_noise(self) -> bool:
+        """Whether to fit a model of how the noise varies with the input."""
+        return False
+
+    @abstractmethod
+    def _network(self) -> nn.Module:
+        """Return a new, untrained network."""
+
+    @abstractmethod
+    def _objective(self) -> nn.Module:
+        """Return the training loss."""
+
+    @abstractmethod
+    def _kernel(
+        self, module: nn.Module, probe: Tensor, rng: np.random.Generator
+    ) -> tuple[Kernel, type[Process]]:
+        """Return the network's kernel, and the kind of process that it defines."""

@@ -1,0 +1,77 @@
+"""A network with a mean-field posterior over every weight."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+from torch import Tensor, nn
+
+from sknngp.kernels import Kernel, WeightDrawKernel
+from sknngp.nn.bayesian import GaussianNetwork, MeanFieldLinear
+from sknngp.nn.mlp import trunk
+from sknngp.regressors.base import BaseRegressor
+from sknngp.regressors.process import Process, VariationalProcess
+from sknngp.regressors.variational import Variational
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BayesianMLPRegressor(Variational, BaseRegressor):
+    """A fully Bayesian network, trained by mean-field variational inference.
+
+    Every weight has a N(0, 1) prior and its own Gaussian posterior. The mean is the network
+    at the posterior means, a second head predicts the noise, and the kernel is the covariance
+    over weight draws. It also takes the parameters of `NNGPRegressor` for the built-in
+    network, training and calibration, and has the same attributes. The prior takes the place
+    of `weight_decay` and `l2`, which have no effect.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(128, 64, 32)
+    embedding : bool, default=False
+        The embedding's few parameters are not Bayesian.
+    n_draws : int, default=64
+        The number of weight draws behind the kernel, fixed at ``fit``.
+    kl_weight : float, default=1.0
+        The weight of KL(posterior ‖ prior)/n in the loss; 1 is the evidence lower bound.
+    ncp_weight : float, default=0.0
+        The weight of the noise contrastive prior (Hafner et al. 2018), which keeps the
+        variance high just outside the data.
+    ncp_noise : float, default=0.1
+        The standard deviation of the noise that this prior adds to standardised inputs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(200, noise=0.5, random_state=0)
+    >>> model = BayesianMLPRegressor(max_steps=100, random_state=0).fit(X, y)
+    >>> model.kernel_features(X).shape
+    (200, 64)
+    """
+
+    hidden_layer_sizes: tuple[int, ...] = (128, 64, 32)
+    embedding: bool = False
+    n_draws: int = 64
+
+    _parameter_constraints: ClassVar[dict] = (
+        BaseRegressor._parameter_constraints
+        | Variational._parameter_constraints
+        | {"n_draws": [Interval(Integral, 2, None, closed="left")]}
+    )
+
+    def _network(self) -> nn.Module:
+        sizes = self.hidden_layer_sizes
+        layers = trunk(
+            self._n_columns, sizes, self.activation, self.embedding, None, MeanFieldLinear
+        )
+        return GaussianNetwork(layers, sizes[-1], len(self._y_spread))
+
+    def _objective(self) -> nn.Module:
+        return self._negative_elbo()
+
+    def _kernel(
+        self, module: nn.Module, probe: Tensor, rng: np.random.Generator
+    ) -> tuple[Kernel, type[Process]]:
+        kernel = WeightDrawKernel(module, probe, self.n_draws, self.max_kernel_features, rng)
+        return kernel, VariationalProcess

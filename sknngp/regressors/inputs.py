@@ -1,0 +1,76 @@
+"""Turning users' rows and labels into arrays, or into an error that names the cause."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+from sknngp._rows import Rows
+
+
+def check_rows(estimator: BaseEstimator, X: Rows, reset: bool = False) -> Any:
+    """Return X as a finite numeric array or CSR matrix, without copying an array."""
+    _refuse_masked(X, "X")
+    try:
+        rows = validate_data(estimator, _untensor(X), reset=reset, accept_sparse="csr", allow_nd=True)
+        if rows.dtype.kind in "biuf":
+            return rows
+        if rows.dtype.kind in "mM":
+            raise ValueError("X holds dates or durations. Convert them to numbers first.")
+        return check_array(rows, dtype=np.float64, allow_nd=True, input_name="X")
+    except (TypeError, ValueError) as error:
+        if names := [name for name in getattr(X, "columns", ()) if not _is_numeric(X[name])]:
+            raise ValueError(
+                f"The columns {names} of X hold text or other values that are not numbers. "
+                "Encode them first, for example with a ColumnTransformer in a Pipeline."
+            ) from error
+        raise
+
+
+def check_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    """Return finite labels as a new float64 array of shape (n_rows, n_targets)."""
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    _refuse_masked(y, name)
+    y = check_array(
+        _untensor(y), ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name=name
+    )
+    if len(y) != n_rows:
+        raise ValueError(f"{name} has {len(y)} labels for {n_rows} rows: inconsistent numbers.")
+    return y.reshape(n_rows, -1)
+
+
+def dense(X: Any) -> np.ndarray:
+    """Return checked rows as a new float64 array, laid out the same whatever they came in."""
+    return np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
+
+
+def check_device(name: str | torch.device) -> torch.device:
+    """Return the device to train on."""
+    if str(name).partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:<index>'; got {name!r}.")
+    device = torch.device(name)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device={name!r}, but torch finds no CUDA GPU. Use device='cpu'.")
+    return device
+
+
+def _untensor(values: Any) -> Any:
+    return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
+
+
+def _refuse_masked(values: Any, name: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Fill them, or drop their rows.")
+
+
+def _is_numeric(column: Any) -> bool:
+    values = np.asarray(column)
+    try:
+        values.astype(np.complex128)
+    except (TypeError, ValueError):
+        return False
+    return values.dtype.kind not in "mM"

@@ -1,0 +1,88 @@
+"""The regressors that can wrap a network of the user's."""
+
+import copy
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from skorch import NeuralNet
+from torch import nn
+
+from sknngp.nn.losses import SquaredError
+from sknngp.nn.trainers import Setting, SkorchTrainer, Trainer
+from sknngp.regressors.base import BaseRegressor
+from sknngp.regressors.fitting import Fit, Labelled
+from sknngp.regressors.holdout import Seen
+from sknngp.regressors.scaling import Scaling
+
+
+@dataclass(repr=False, eq=False)
+class _Module:
+    """The one parameter that may be given by position."""
+
+    module: Any = None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class ModuleRegressor(BaseRegressor, _Module):
+    """A regressor on the built-in network, or on a copy of the user's module or skorch net."""
+
+    prefit: bool = False
+    scale_inputs: bool = True
+    heteroscedastic: bool = True
+
+    _parameter_constraints: ClassVar[dict] = BaseRegressor._parameter_constraints | {
+        "module": [callable, NeuralNet, None],
+        "prefit": ["boolean"],
+        "scale_inputs": ["boolean"],
+        "heteroscedastic": ["boolean"],
+    }
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self.prefit:  # Cloning a skorch net throws away its training.
+            twin.module = self.module
+        return twin
+
+    def _train(self, fit: Fit, start: nn.Module | None, seen: Seen | None) -> None:
+        if not self.prefit:
+            return fit.train(start, seen)
+        trained = getattr(self.module, "module_", self.module)
+        if not isinstance(trained, nn.Module):
+            raise ValueError(
+                "prefit=True needs a trained module instance or a fitted skorch net as module; "
+                f"got {self.module!r}."
+            )
+        return fit.adopt(trained)
+
+    def _scalings(self, data: Labelled) -> tuple[Scaling, Scaling]:
+        if self.prefit:
+            return Scaling.identity(), Scaling.identity(data.y.shape[1])
+        return Scaling.of(data.X) if self.scale_inputs else Scaling.identity(), Scaling.of(data.y)
+
+    def _trainer(self, start: nn.Module | None, setting: Setting) -> Trainer:
+        if isinstance(self.module, NeuralNet):
+            return SkorchTrainer(self.module, start, setting)
+        return super()._trainer(start, setting)
+
+    def _network(self) -> nn.Module:
+        if self.module is None:
+            return self._built_in_network()
+        if isinstance(self.module, nn.Module):
+            module = copy.deepcopy(self.module)
+            frozen = not any(parameter.requires_grad for parameter in module.parameters())
+            return module.requires_grad_(True) if frozen else module
+        if not isinstance(module := self.module(), nn.Module):
+            raise ValueError(f"module() must return a torch.nn.Module; got {module!r}.")
+        return module
+
+    def _objective(self) -> nn.Module:
+        return SquaredError()
+
+    @property
+    def _models_noise(self) -> bool:
+        return self.heteroscedastic
+
+    @abstractmethod
+    def _built_in_network(self) -> nn.Module:
+        """Return the network to train when the user gives none."""

@@ -1,0 +1,27 @@
+"""The parameters of variational training."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
+
+from sklearn.utils._param_validation import Interval
+
+from sknngp.nn.losses import NegativeELBO
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Variational:
+    """The weights of the two priors. `BayesianMLPRegressor` documents each field."""
+
+    kl_weight: float = 1.0
+    ncp_weight: float = 0.0
+    ncp_noise: float = 0.1
+
+    _parameter_constraints: ClassVar[dict] = {
+        "kl_weight": [Interval(Real, 0, None, closed="left")],
+        "ncp_weight": [Interval(Real, 0, None, closed="left")],
+        "ncp_noise": [Interval(Real, 0, None, closed="neither")],
+    }
+
+    def _negative_elbo(self) -> NegativeELBO:
+        return NegativeELBO(self.kl_weight, self.ncp_weight, self.ncp_noise)

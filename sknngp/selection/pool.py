@@ -1,0 +1,91 @@
+"""A pool of unlabelled rows, read in chunks, with a score kept for each row."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sknngp._rows import Rows, count, sliceable
+from sknngp.selection import blocks
+from sknngp.selection.blocks import Ledger, Scorer
+from sknngp.selection.unwrap import Encoder
+
+
+class Pool:
+    """Rows on this machine, as one block. `DaskPool` spreads the same work over many.
+
+    The positions in `used` are never offered.
+    """
+
+    def __init__(self, rows: Rows, encoder: Encoder, used: np.ndarray | None = None) -> None:
+        self.used = np.empty(0, np.intp) if used is None else used
+        self.blocks, sizes = self._split(rows)
+        self.starts = np.cumsum([0, *sizes])
+        self.encoder = self._share(encoder)
+        self.ledgers: list[Any] = []
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def score(self, scorer: Scorer) -> None:
+        """Score every row."""
+        scorer = self._share(scorer)
+        self.ledgers = self._keep(
+            [
+                self._call(blocks.score, block, start, self.encoder, scorer, self.used)
+                for block, start in zip(self.blocks, self.starts, strict=False)
+            ]
+        )
+
+    def rescore(self, scorer: Scorer, above: float) -> None:
+        """Score again the rows whose last score was at least `above`."""
+        scorer = self._share(scorer)
+        self.ledgers = self._keep(
+            [
+                self._call(blocks.rescore, block, start, ledger, self.encoder, scorer, above)
+                for block, start, ledger in zip(
+                    self.blocks, self.starts, self.ledgers, strict=False
+                )
+            ]
+        )
+
+    def best(self, size: int, excluded: np.ndarray) -> Ledger:
+        """Return the distinct rows with the highest scores, best first."""
+        excluded = self._share(excluded)
+        each = [self._call(blocks.best, ledger, size, excluded) for ledger in self.ledgers]
+        return self._get([self._call(blocks.merge, each, size)])[0]
+
+    def inputs(self, positions: np.ndarray) -> np.ndarray:
+        """Return the inputs of the rows at these positions; there must be at least one."""
+        order = np.argsort(positions)
+        parts = np.split(positions[order], np.searchsorted(positions[order], self.starts[1:-1]))
+        each = [
+            self._call(Encoder.__call__, self.encoder, block, part - start)
+            for block, start, part in zip(self.blocks, self.starts, parts, strict=False)
+            if len(part)
+        ]
+        return np.concatenate([c for chunks in self._get(each) for c in chunks])[np.argsort(order)]
+
+    def sample(self, size: int, seed: int) -> np.ndarray:
+        """Return the inputs of `size` random rows, or of all if there are fewer."""
+        rng = np.random.default_rng(seed)
+        return self.inputs(np.sort(rng.choice(len(self), min(size, len(self)), replace=False)))
+
+    def _split(self, rows: Rows) -> tuple[list[Any], list[int]]:
+        return [sliceable(rows)], [count(rows)]
+
+    def _share(self, value: Any) -> Any:
+        """Return a stand-in for a value that every block needs."""
+        return value
+
+    def _call(self, function: Callable, *args: Any) -> Any:
+        """Return a stand-in for the function's result."""
+        return function(*args)
+
+    def _keep(self, results: list[Any]) -> list[Any]:
+        """Compute results, and leave them next to their blocks."""
+        return results
+
+    def _get(self, results: list[Any]) -> list[Any]:
+        """Compute results, and bring them here."""
+        return results

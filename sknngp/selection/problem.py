@@ -1,0 +1,87 @@
+"""Everything that a rule is given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sknngp.gp import Posterior, gram_matrix, relative_jitter
+from sknngp.selection.pool import Pool
+from sknngp.selection.sources import Source
+from sknngp.selection.unwrap import copy_keys
+
+REFERENCE_ROWS = 8192
+_DEFAULT_JITTER = 1e-3
+# Beyond this, rounding in float32 features would show in the posterior variance.
+_FLOAT32_CONDITION = 1e9
+
+
+@dataclass
+class Problem:
+    """A pool, the source of its features, and the rows that count as labelled.
+
+    `anchors` holds chunks of inputs. `reference` is where variance should fall; by default
+    the pool itself.
+    """
+
+    source: Source
+    pool: Pool
+    anchors: list[np.ndarray]
+    seed: int
+    n_steps: int | None = None
+    reference: Pool | None = None
+
+    @cached_property
+    def anchor_keys(self) -> np.ndarray:
+        """The keys of the anchors, whose copies are not to be picked."""
+        return np.concatenate([np.empty(0, np.uint64), *map(copy_keys, self.anchors)])
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """The inputs of a random sample of the reference."""
+        return (self.reference or self.pool).sample(REFERENCE_ROWS, self.seed)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of features."""
+        return next(self.source.features(self.sample[:1], False))[1].shape[1]
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """The posterior given the anchors."""
+        posterior = self._conditioned(precise=False)
+        return self._conditioned(precise=True) if needs_float64(posterior) else posterior
+
+    @property
+    def precise(self) -> bool:
+        """Whether features must be computed in float64."""
+        return needs_float64(self.posterior)
+
+    def features(self, inputs: np.ndarray) -> Tensor:
+        """Return the features of a shortlist."""
+        return torch.cat([features for _, features in self.source.features(inputs, self.precise)])
+
+    def _conditioned(self, precise: bool) -> Posterior:
+        gram = self._gram(self.anchors, precise)
+        if self.source.jitter is not None:
+            return Posterior(gram, self.source.jitter)
+        typical, n_rows = gram, len(self.anchor_keys)
+        if not gram.trace() > 0:
+            typical, n_rows = self._gram([self.sample], precise), len(self.sample)
+        return Posterior(gram, relative_jitter(typical, n_rows, _DEFAULT_JITTER))
+
+    def _gram(self, chunks: list[np.ndarray], precise: bool) -> Tensor:
+        gram = torch.zeros(self.width, self.width, dtype=torch.float64, device=self.source.device)
+        for inputs in chunks:
+            for _, features in self.source.features(inputs, precise):
+                gram += gram_matrix(features)
+        if not gram.isfinite().all():
+            raise ValueError("The model overflows on the anchors: they lie too far from its data.")
+        return gram
+
+
+def needs_float64(posterior: Posterior) -> bool:
+    """Say whether the posterior is too ill-conditioned for float32 features."""
+    return posterior.condition_number > _FLOAT32_CONDITION

@@ -1,0 +1,159 @@
+"""Choosing a batch with anything fitted."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state, check_scalar
+
+from sknngp._rows import Rows, count
+from sknngp.selection.pool import Pool
+from sknngp.selection.problem import Problem
+from sknngp.selection.rules import RULES, Rule
+from sknngp.selection.unwrap import Encoder, unwrap
+
+
+def select_batch(
+    fitted: Any,
+    X_pool: Rows,
+    batch_size: int,
+    strategy: str | None = None,
+    anchors: Rows | None = None,
+    pending: Rows | None = None,
+    random_state: Any = None,
+    *,
+    n_steps: int | None = None,
+    return_scores: bool = False,
+) -> Any:
+    """Choose the rows to label next, without training.
+
+    Parameters
+    ----------
+    fitted : estimator
+        An sknngp regressor, any estimator with ``kernel_features``, or a scikit-learn
+        regression forest or bagging ensemble. It may sit inside a Pipeline, a search, a
+        ``FrozenEstimator`` or a `BatchQuery`; all rows go through the same transformers.
+    X_pool : array-like, memory map, or Dask array or DataFrame
+        The unlabelled rows, in the form that `fitted` takes.
+    batch_size : int
+    strategy : str, optional
+        "variance_reduction", "max_variance", "mcdue", "proportional", "lcmd" or "random".
+        By default that of a `BatchQuery` in `fitted`, or else "variance_reduction".
+    anchors : array-like, optional
+        The labelled rows; by default the training rows. A forest does not keep those, so
+        pass them, or fit it through a `BatchQuery`.
+    pending : array-like, optional
+        Rows, not positions, whose labels are on their way. They count as anchors.
+    random_state : int or RandomState, optional
+    n_steps : int, optional
+        For "max_variance": condition between this many sub-batches, not after each pick.
+    return_scores : bool, default=False
+        Also return each pick's utility at the time it was picked.
+
+    Returns
+    -------
+    positions : ndarray of shape (batch_size,)
+        Distinct positions in `X_pool`, in pick order. Copies of an anchor or of an earlier
+        pick come only when no other row is left, with score 0.
+    scores : ndarray of shape (batch_size,)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from sknngp import NNGPRegressor
+    >>> X, y = make_friedman1(1000, random_state=0)
+    >>> model = NNGPRegressor(max_steps=50, random_state=0).fit(X[:100], y[:100])
+    >>> select_batch(model, X[100:], batch_size=8).shape
+    (8,)
+    """
+    rule = make_rule(fitted, X_pool, strategy, anchors, pending, random_state, n_steps)
+    positions, scores = pick(rule, batch_size)
+    return (positions, scores) if return_scores else positions
+
+
+def make_rule(
+    fitted: Any,
+    X_pool: Rows,
+    strategy: str | None = None,
+    anchors: Rows | None = None,
+    pending: Rows | None = None,
+    random_state: Any = None,
+    n_steps: int | None = None,
+    labelled: Rows | None = None,
+    reference: Rows | None = None,
+    used: np.ndarray | None = None,
+) -> Rule:
+    """Set up a rule, with the arguments of `select_batch` and three more.
+
+    `labelled` rows join the default anchors, `reference` rows replace the pool as the place
+    where variance should fall, and the `used` positions are not picked.
+    """
+    inside = unwrap(fitted)
+    encoder = inside.encoder
+    if inside.queries:
+        query = inside.queries[0][0]
+        random_state = query.random_state if random_state is None else random_state
+        if strategy is None:
+            strategy, n_steps = query.strategy, query.n_steps if n_steps is None else n_steps
+    strategy = "variance_reduction" if strategy is None else strategy
+    check_strategy(strategy, n_steps)
+    known = inside.labelled(labelled) if anchors is None else _encode(encoder, anchors, "anchors")
+    problem = Problem(
+        source=encoder.source,
+        pool=_pool(X_pool, encoder, used),
+        anchors=known + ([] if pending is None else _encode(encoder, pending, "pending")),
+        seed=int(check_random_state(random_state).randint(2**31 - 1)),
+        n_steps=n_steps,
+        reference=None if reference is None else _pool(reference, encoder),
+    )
+    return RULES[strategy](problem)
+
+
+def check_strategy(strategy: str, n_steps: int | None) -> None:
+    """Refuse an unknown strategy, or steps for one that has none."""
+    if not isinstance(strategy, str) or strategy not in RULES:
+        raise ValueError(f"strategy must be one of {list(RULES)}; got {strategy!r}.")
+    if n_steps is not None:
+        check_scalar(n_steps, "n_steps", Integral, min_val=1)
+        if strategy != "max_variance":
+            raise ValueError(f"n_steps needs strategy='max_variance'; got {strategy!r}.")
+
+
+def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rule's batch and its scores."""
+    check_scalar(batch_size, "batch_size", Integral, min_val=1)
+    if batch_size > len(rule.pool):
+        raise ValueError(
+            f"batch_size={batch_size} is larger than the pool of {len(rule.pool)} rows."
+        )
+    problem = rule.problem
+    if rule.needs_variance and not any(
+        features.any() for _, features in problem.source.features(problem.sample, False)
+    ):
+        raise ValueError(
+            "The model gives the pool no variance at all, so it cannot rank the rows. Fit it on "
+            "labels that differ, or use strategy='random'."
+        )
+    picks = rule.select(int(batch_size))
+    taken = np.concatenate([picks.positions, rule.pool.used])
+    copies = np.setdiff1d(np.arange(batch_size + len(taken)), taken)[: batch_size - len(picks.keys)]
+    scores = np.concatenate([picks.scores * rule.unit, np.zeros(len(copies))])
+    return np.concatenate([picks.positions, copies]), scores
+
+
+def _encode(encoder: Encoder, rows: Rows, name: str) -> list[np.ndarray]:
+    if count(rows) and len(getattr(rows, "shape", ())) == 1 and not encoder.transformers:
+        raise ValueError(f"{name} takes rows, such as X_pool[positions]; got a 1D array.")
+    return encoder(rows) if count(rows) else []
+
+
+def _pool(rows: Rows, encoder: Encoder, used: np.ndarray | None = None) -> Pool:
+    if hasattr(rows, "to_delayed"):
+        from sknngp.selection.dask_pool import DaskPool
+
+        pool: Pool = DaskPool(rows, encoder, used)
+    else:
+        pool = Pool(rows, encoder, used)
+    if not len(pool):
+        raise ValueError("The pool is empty: there are no rows to select from.")
+    return pool

@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from skorch.callbacks import Callback
+
+from sknngp import NeuralLinearRegressor, NNGPRegressor, select_batch
+from sknngp.metrics import interval_coverage, msce
+from sknngp.regressors.calibration import Calibration, HeldOut
+from tests.helpers import REGRESSORS, small, smooth
+
+
+class Spy(Callback):
+    """Records, for each network, the labels that each cycle trained on and held out."""
+
+    def __init__(self):
+        self.networks = []
+
+    def initialize(self):
+        self.networks.append([])
+
+    def on_train_begin(self, net, **kwargs):
+        self.trained, self.held = set(), set()
+        self.networks[-1].append((self.trained, self.held))
+
+    def on_batch_end(self, net, batch, training, **kwargs):
+        (self.trained if training else self.held).update(batch[1].ravel().tolist())
+
+
+@pytest.mark.parametrize("n_rows", [7, 900])
+def test_held_out_rows_are_unseen_and_then_trained_on(n_rows):
+    X = np.repeat(np.random.default_rng(0).normal(size=(n_rows, 2)), 2, axis=0)
+    small(max_steps=50, callbacks=[spy := Spy()]).fit(X, X[:, 0])
+    for (trained, held), *_ in spy.networks:
+        assert held
+        assert not held & trained
+    assert spy.networks[-1][-1][0] == set(X[:, 0])
+
+
+@pytest.mark.parametrize("scaler", ["passthrough", StandardScaler()])
+def test_a_warm_network_is_calibrated_on_new_rows_only(scaler):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    model = make_pipeline(scaler, small(max_steps=40, warm_start=True)).fit(X[:200], X[:200, 0])
+    model[-1].set_params(callbacks=[spy := Spy()], learning_rate=1e-9)
+    before = model[-1].module_[-1].weight
+    model.fit(X, X[:, 0])
+    assert all(held and held <= set(X[200:, 0]) for (_, held), *_ in spy.networks)
+    torch.testing.assert_close(model[-1].module_[-1].weight, before)
+
+
+def test_with_few_new_rows_fresh_networks_calibrate_a_warm_one(data):
+    model = small(warm_start=True).fit(*data)
+    before = model.module_[-1].weight
+    model.set_params(callbacks=[spy := Spy()], learning_rate=1e-9).fit(*data)
+    assert [len(cycles) for cycles in spy.networks] == [1] * 6
+    torch.testing.assert_close(model.module_[-1].weight, before)
+
+
+def test_a_warm_start_begins_again_when_the_scale_changes(data):
+    X, y = data
+    warm = small(warm_start=True).fit(X, y * 1e-3).fit(X, y)
+    assert_allclose(warm.predict(X), small().fit(X, y).predict(X))
+
+
+def test_the_fit_recovers_known_variances():
+    rng = np.random.default_rng(0)
+    epistemic, noise = rng.lognormal(size=(2, 20_000, 1))
+    truth = 2 * epistemic + 3 * noise**0.5
+    held = HeldOut(rng.normal(scale=truth**0.5), epistemic, noise)
+    fitted = Calibration.fit(held, np.ones(20_000), np.ones(1))
+    assert_allclose(sum(fitted.variances(epistemic, noise)), truth, rtol=0.15)
+
+
+@pytest.mark.parametrize("name", [name for name in REGRESSORS if name != "nngp-sampled"])
+def test_intervals_cover_and_widen_far_away(name):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, size=(4000, 3))
+    y = smooth(X) + 0.2 * rng.normal(size=4000)
+    model = REGRESSORS[name](max_steps=400, hidden_layer_sizes=(32, 32)).fit(X[:800], y[:800])
+    mean, std = model.predict(X[800:], return_std=True)
+    assert 0.84 < interval_coverage(y[800:], mean, std) < 0.96
+    near, far = (np.median(model.predict_variance(X[800:] * k)[0]) for k in (1, 30))
+    assert far > 3 * near
+
+
+def test_the_default_fits_raw_data_well():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, size=(1500, 3))
+    raw, y = X * [1e-6, 1, 1e4] + [0, 0, 1.7e9], smooth(X) * 1e-2 - 4e4
+    model = NNGPRegressor(random_state=0).fit(raw[:700], y[:700])
+    assert model.score(raw[700:], y[700:]) > 0.99
+    near, far = (model.predict(rows, return_std=True)[1].mean() for rows in (raw, raw * [9, 9, 1]))
+    assert far > 5 * near
+
+
+@pytest.mark.parametrize("kind", [NNGPRegressor, NeuralLinearRegressor])
+def test_noise_is_learnt_and_selection_goes_where_nothing_is_known(kind):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 1, size=(600, 1))
+    y = np.sin(2 * x[:, 0]) + np.where(x[:, 0] < -1.5, 1, 0.05) * rng.normal(size=600)
+    model = kind(random_state=0, hidden_layer_sizes=(48, 48)).fit(x, y)
+    noisy, quiet = np.sqrt(model.predict_variance([[-2.5], [0.3]])[1])
+    assert noisy > 0.6
+    assert quiet < 0.15
+    pool = np.linspace(-3, 3, 400)[:, None]
+    for strategy in ("variance_reduction", "max_variance"):
+        assert (pool[select_batch(model, pool, 5, strategy)] > 1).all()
+
+
+def test_recalibrated_quantiles_follow_skewed_errors():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(9000, 2))
+    y = X[:, 0] + rng.lognormal(size=9000)
+    model = small(max_steps=150).fit(X[:6000], y[:6000])
+    gaussian, recalibrated = (msce(cdf=model.predict_cdf(X[6000:], y[6000:], r)) for r in (0, 1))
+    assert recalibrated < 0.001 < 0.01 < gaussian
+
+
+def test_weights_decide_between_conflicting_labels(data):
+    X, y, weight = np.tile(data[0], (2, 1)), np.repeat([0.0, 10], 80), np.repeat([1, 9], 80)
+    for name in ("nngp", "linear-exact"):
+        assert abs(REGRESSORS[name](max_steps=100).fit(X, y, weight).predict(X).mean() - 9) < 0.3
+
+
+def test_a_row_of_weight_zero_is_as_if_absent(data):
+    X, y = data
+    kept = small().fit(X[:50], y[:50], np.ones(50))
+    assert_allclose(small().fit(X, y, np.arange(80) < 50).predict(X), kept.predict(X))
+
+
+def test_the_epistemic_variance_is_the_posterior_variance(model, pool):
+    assert_allclose(model.predict_variance(pool)[0], model.posterior_variance(pool))

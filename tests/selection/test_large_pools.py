@@ -1,0 +1,70 @@
+import os
+import signal
+import tracemalloc
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sknngp import select_batch
+from sknngp.selection import RULES
+from tests.helpers import small
+
+ROWS = np.random.default_rng(4).normal(size=(20_000, 3)).round(1)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def test_a_memory_map_is_never_copied_whole(tmp_path):
+    rows = np.lib.format.open_memmap(tmp_path / "pool.npy", "w+", np.float32, (200_000, 200))
+    rows[:, :3] = np.random.default_rng(0).normal(size=(200_000, 3))
+    model = small(embedding=False).fit(rows[:50], rows[:50, 0])
+    pool = np.load(tmp_path / "pool.npy", mmap_mode="r")
+    tracemalloc.start()
+    select_batch(model, pool, 5, "max_variance")
+    model.predict(pool, return_std=True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < pool.nbytes / 2
+
+
+@pytest.mark.xdist_group("dask")
+class TestOnACluster:
+    @pytest.mark.parametrize("strategy", RULES)
+    def test_an_array_gives_the_picks_of_one_machine(self, client, model, strategy):
+        picks = select_batch(model, da.from_array(ROWS, (7000, 2)), 30, strategy, random_state=0)
+        assert_array_equal(picks, select_batch(model, ROWS, 30, strategy, random_state=0))
+
+    def test_a_filtered_frame_goes_through_a_pipeline(self, client, data):
+        table = pd.DataFrame(ROWS, columns=list("abc")).sort_values("a", ignore_index=True)
+        fitted = make_pipeline(StandardScaler(), small()).fit(table[::300], table.b[::300])
+        spread = dd.from_pandas(table, npartitions=4)
+        picks = select_batch(fitted, spread[spread.a > 0.1], 20, "max_variance")
+        assert_array_equal(picks, select_batch(fitted, table[table.a > 0.1], 20, "max_variance"))
+
+    def test_killing_a_worker_in_mid_selection_changes_nothing(self, client, model, tmp_path):
+        def read(block, block_id=None):
+            # The second read of a block comes after the pool has been scored.
+            with open(tmp_path / f"reads{block_id[0]}", "a") as reads:
+                reads.write("x")
+                count = reads.tell()
+            if block_id[0] == 1 and count == 2:
+                (tmp_path / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            return block
+
+        pool = da.from_array(ROWS, (5000, 3)).map_blocks(read, meta=ROWS[:0])
+        picks = select_batch(model, pool, 100, "max_variance")
+        assert (tmp_path / "killed").exists()
+        assert_array_equal(picks, select_batch(model, ROWS, 100, "max_variance"))

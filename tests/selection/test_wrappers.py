@@ -1,0 +1,132 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import BaggingRegressor, GradientBoostingRegressor, RandomForestRegressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from sknngp import BatchQuery, select_batch
+from sknngp.metrics import neg_nll_scorer
+from tests.helpers import Identity, dense_variance, small
+
+
+def frame(X):
+    table = pd.DataFrame(X, columns=list("abc"), index=np.arange(len(X))[::-1] * 3)
+    return table.assign(colour=np.where(X[:, 0] > 0, "red", "blue"))
+
+
+def encoder():
+    return make_column_transformer(
+        (OneHotEncoder(), ["colour"]), remainder=StandardScaler(), sparse_threshold=1
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda: make_pipeline(encoder(), small()),
+        lambda: make_pipeline(encoder(), "passthrough", make_pipeline(BatchQuery(small()))),
+        lambda: BatchQuery(make_pipeline(encoder(), small())),
+        lambda: GridSearchCV(make_pipeline(encoder(), small()), {}, cv=2),
+    ],
+)
+def test_all_rows_pass_through_the_transformers(wrap, data, pool):
+    X, y, pool = frame(data[0]), data[1], frame(pool)
+    encode = encoder().fit(X).transform
+    by_hand, fitted = small().fit(encode(X), y), wrap().fit(X, y)
+    expected = select_batch(by_hand, encode(pool), 6, pending=encode(pool[:9]))
+    assert_array_equal(select_batch(fitted, pool, 6, pending=pool[:9]), expected)
+    frozen = BatchQuery(FrozenEstimator(fitted), 6, random_state=0).fit(X, y)
+    assert_array_equal(frozen.select(pool, pending=pool[:9]), expected)
+    expected = select_batch(by_hand, encode(pool), 6, anchors=encode(X[:9]))
+    assert_array_equal(select_batch(fitted, pool, 6, anchors=X[:9]), expected)
+
+
+def test_a_transformer_without_copy_does_not_write_to_the_pool(data, pool):
+    fitted, rows = (
+        make_pipeline(StandardScaler(copy=False), small()).fit(data[0] + 5, data[1]),
+        pool.copy(),
+    )
+    select_batch(fitted, rows, 3)
+    assert_array_equal(rows, pool)
+
+
+def test_a_frozen_model_also_counts_the_rows_given_to_fit(model, data, pool):
+    query = BatchQuery(FrozenEstimator(model)).fit(np.vstack([data[0], pool[:50]]), np.zeros(130))
+    assert_array_equal(query.select(pool), select_batch(model, pool, 10, pending=pool[:50]))
+
+
+def test_grid_search_tunes_through_a_pipeline_on_two_processes(data, pool):
+    pipeline = make_pipeline(encoder(), BatchQuery(small(), strategy="mcdue"))
+    grid = {"batchquery__estimator__max_steps": [1, 80]}
+    search = GridSearchCV(pipeline, grid, scoring=neg_nll_scorer, cv=2, n_jobs=2)
+    search.fit(frame(data[0]), data[0][:, 1])
+    assert search.best_params_ == {"batchquery__estimator__max_steps": 80}
+    assert_array_equal(*(select_batch(search, frame(pool), 5, s) for s in (None, "mcdue")))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("last", [small(), BatchQuery(make_pipeline(StandardScaler(), small()))])
+def test_return_std_reaches_the_last_step(data, last, routing):
+    with sklearn.config_context(enable_metadata_routing=routing):
+        pipeline = make_pipeline(StandardScaler(), last).fit(*data)
+        mean, std = pipeline.predict(data[0], return_std=True)
+        assert_allclose(mean, pipeline.predict(data[0]))
+    assert std.min() > 0
+
+
+def test_the_querys_seed_reaches_its_estimator(data, pool):
+    query = BatchQuery(make_pipeline(StandardScaler(), small(random_state=None)), random_state=3)
+    assert_array_equal(query.fit(*data).select(pool), query.fit(*data).select(pool))
+
+
+@pytest.mark.parametrize("strategy", ["variance_reduction", "max_variance", "mcdue"])
+def test_score_samples_is_the_first_picks_utility(model, data, pool, strategy):
+    query = BatchQuery(FrozenEstimator(model), 1, strategy).fit(*data)
+    (position,), (score,) = query.select(pool, return_scores=True)
+    utilities = query.score_samples(pool, reference=pool)
+    assert utilities.argmax() == position
+    assert_allclose(utilities.max(), score, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "ensemble",
+    [RandomForestRegressor(20, random_state=0), BaggingRegressor(None, 20, max_features=2)],
+)
+def test_an_ensembles_kernel_is_the_covariance_of_its_members(data, pool, ensemble):
+    query = BatchQuery(ensemble, 1, "max_variance", random_state=0).fit(*data)
+    fitted = query.estimator_
+    columns = getattr(fitted, "estimators_features_", [[0, 1, 2]] * 20)
+    rows = np.vstack([data[0], pool])
+    each = np.array(
+        [m.predict(rows[:, c]) for m, c in zip(fitted.estimators_, columns, strict=True)]
+    )
+    anchors, features = np.split((each - each.mean(axis=0)).T / np.sqrt(19), [80])
+    expected = dense_variance(features, anchors, 1e-3 * (anchors**2).sum(axis=1).mean())
+    assert_allclose(query.score_samples(pool), expected, rtol=1e-6)
+    assert query.select(pool)[0] == expected.argmax()
+
+
+def test_any_estimator_with_kernel_features_serves(data, pool):
+    query = BatchQuery(Identity(), 1, "mcdue").fit(*data)
+    assert query.select(pool)[0] == (pool**2).sum(axis=1).argmax()
+
+
+def test_other_estimators_are_told_what_they_need(data, pool):
+    with pytest.raises(TypeError, match="kernel_features"):
+        BatchQuery(GradientBoostingRegressor(n_estimators=2)).fit(*data)
+    for unfitted in (small(), BatchQuery(), GridSearchCV(small(), {}), RandomForestRegressor()):
+        with pytest.raises(NotFittedError):
+            select_batch(unfitted, pool, 2)
+
+
+def test_reordered_columns_are_refused(data, pool):
+    fitted = small().fit(frame(data[0])[list("abc")], data[1])
+    with pytest.raises(ValueError, match="same order"):
+        select_batch(fitted, frame(pool)[list("cab")], 2)
