@@ -56,6 +56,11 @@ def slices(n_rows: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
+def thinned(n_rows: int, limit: int) -> slice:
+    """Return a slice that takes at most `limit` evenly spaced rows."""
+    return slice(None, None, -(-n_rows // limit))
+
+
 def rows_in_memory(row_bytes: int) -> int:
     """Return how many rows of this size fit in scikit-learn's ``working_memory``."""
     return max(1, int(get_config()["working_memory"] * 2**20) // max(1, row_bytes))

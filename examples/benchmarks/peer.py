@@ -12,9 +12,9 @@ from bmdal_reg.nn_interface import NNRegressor
 np.Inf = np.inf  # noqa: NPY201 - bmdal_reg uses this name, which NumPy 2 removed
 
 
-def fit(X: np.ndarray, y: np.ndarray, seed: int) -> NNRegressor:
+def fit(X: np.ndarray, y: np.ndarray, seed: int, device: str = "cpu") -> NNRegressor:
     """Train the peer's own network on its default settings."""
-    model = NNRegressor(seed=seed, device="cpu")
+    model = NNRegressor(seed=seed, device=device)
     with contextlib.redirect_stdout(io.StringIO()):
         model.fit(X, y)
     return model

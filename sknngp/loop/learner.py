@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -86,7 +86,7 @@ class ActiveLearner:
         self._initial = _pair(X_initial, y_initial, "initial")
         self._test = _pair(X_test, y_test, "test")
         self._n_fitted = 0
-        self._seconds: dict[str, float] = Counter()
+        self._seconds: dict[str, float] = defaultdict(float)
         self._store = Store(store, fingerprint(self.X_pool), count(self.X_pool))
 
     def ask(self, batch_size: int | None = None) -> np.ndarray:
@@ -190,6 +190,11 @@ class ActiveLearner:
                     )
                 rounds += 1
 
+    def refit(self) -> Self:
+        """Bring the model and `history_` up to date with the labels; `ask` and `run` do so too."""
+        self._refit(self._store.state())
+        return self
+
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the labelled positions and their labels, in order of arrival."""
         state = self._store.state()
@@ -202,8 +207,7 @@ class ActiveLearner:
     @property
     def query_(self) -> BatchQuery:
         """The query, fitted on all the labels so far. Its ``estimator_`` is the model."""
-        self._refit(self._store.state())
-        if not self._n_fitted:
+        if not self.refit()._n_fitted:
             raise NotFittedError("There are no labels yet: call ask and tell, or run.")
         return self._query
 
@@ -251,7 +255,7 @@ class ActiveLearner:
         record["pool_variance"] = pool_variance(self._query, self.X_pool, state)
         parts = {k: self._seconds[k] for k in ("select_seconds", "oracle_seconds", "fit_seconds")}
         self._store.add_record(record | parts | {"seconds": sum(parts.values())})
-        self._n_fitted, self._record, self._seconds = n_labels, record, Counter()
+        self._n_fitted, self._record, self._seconds = n_labels, record, defaultdict(float)
 
     def _select(self, state: State, size: int) -> np.ndarray:
         # Failed rows count as pending, or a region where the oracle fails would be asked forever.

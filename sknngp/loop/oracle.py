@@ -81,7 +81,7 @@ class _Failure:
 def _call(oracle: Callable, position: int, row: Any) -> tuple[int, np.ndarray | _Failure]:
     try:
         answer = oracle(row)
-        label = np.ma.filled(np.ma.asarray(answer, dtype=float), np.nan).ravel()
+        label: np.ndarray = np.ma.filled(np.ma.asarray(answer, dtype=float), np.nan).ravel()
         if not label.size or not np.isfinite(label).all():
             raise ValueError(f"The oracle returned {answer!r}; a label must be finite, not NaN.")
     except Exception as error:

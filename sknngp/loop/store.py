@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -137,8 +137,8 @@ class Store:
 
     @contextmanager
     def _connection(self, create: bool) -> Iterator[sqlite3.Connection]:
-        if self._memory is not None:
-            yield self._memory
+        if self.path is None:
+            yield cast(sqlite3.Connection, self._memory)
         else:
             # A connection per transaction is safe across threads and forks.
             with closing(_connect(f"{self.path.as_uri()}?mode={'rwc' if create else 'rw'}")) as db:

@@ -10,7 +10,7 @@ from sknngp.metrics.calibration import msce
 from sknngp.metrics.scores import crps, gaussian_nll
 
 
-def predict_with_std(estimator: Any, X: Any) -> Any:
+def predict_with_std(estimator: Any, X: Any) -> tuple[Any, Any]:
     """Return the mean and the std. A search does not pass ``return_std`` on, so look inside."""
     if isinstance(estimator, FrozenEstimator):
         estimator = estimator.estimator

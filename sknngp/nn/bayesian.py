@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, softplus
 
-_SMALLEST_NOISE = 1e-3
+_SMALLEST_NOISE = 0.01
 
 
 class MeanFieldLinear(nn.Module):

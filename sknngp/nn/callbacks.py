@@ -8,20 +8,24 @@ from typing import Any
 import torch
 from sklearn.metrics import get_scorer
 from skorch.callbacks import Callback
-from skorch.dataset import Dataset
 from tqdm.auto import tqdm
 
 from sknngp._rows import Rows
-from sknngp.nn.mlp import Embedding
+from sknngp.nn.mlp import AutoDropout, Embedding
 from sknngp.nn.net import StepNet
 from sknngp.nn.recipe import Recipe
 
+_CHECKS_PER_CYCLE = 12
+# The held-out RMSE, in standardised units, that gets the nominal regularisation.
+_NOMINAL_ERROR = 0.35
+_STRENGTHS = (0.03, 1.3)
+
 
 class Schedule(Callback):
-    """Set the learning rate before each step. `peak` scales the next cycle."""
+    """Set the learning rate before each step."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self.recipe, self.peak, self.steps_taken = recipe, 1.0, 0
+        self.recipe, self.steps_taken = recipe, 0
 
     def on_train_begin(self, net: StepNet, **kwargs: Any) -> None:
         self.length = net.steps_left
@@ -29,7 +33,7 @@ class Schedule(Callback):
     def on_batch_begin(self, net: StepNet, training: bool, **kwargs: Any) -> None:
         if training:
             step = self.length - net.steps_left
-            rate = self.recipe._rate(self.steps_taken, step, self.length, self.peak)
+            rate = self.recipe._rate(self.steps_taken, step, self.length)
             self.steps_taken += 1
             for group in net.optimizer_.param_groups:
                 group["lr"] = rate
@@ -54,6 +58,29 @@ class Penalties(Callback):
             embedding.shrink(net.optimizer_.param_groups[0]["lr"])
 
 
+class FollowNoise(Callback):
+    """Scale the automatic weight decay and dropout by the error on unseen rows.
+
+    Noisy data need both, but they would keep a smooth function from being fitted closely.
+    """
+
+    def __init__(self, weight_decay: float | None) -> None:
+        self.weight_decay = weight_decay
+
+    def on_train_begin(self, net: StepNet, **kwargs: Any) -> None:
+        self.every = max(net.steps_left // _CHECKS_PER_CYCLE, 10)
+
+    def on_batch_end(self, net: StepNet, training: bool, **kwargs: Any) -> None:
+        if not training or net.unseen is None or net.steps_left % self.every:
+            return
+        strength = min(max(_STRENGTHS[0], net.unseen_error() / _NOMINAL_ERROR), _STRENGTHS[1])
+        if self.weight_decay is not None:
+            net.optimizer_.param_groups[0]["weight_decay"] = strength * self.weight_decay
+        for layer in net.module_.modules():
+            if isinstance(layer, AutoDropout):
+                layer.p = strength * layer.base_rate
+
+
 class StopAfterWarnings(Callback):
     """The early stopping of the paper's Appendix B.
 
@@ -63,7 +90,6 @@ class StopAfterWarnings(Callback):
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.valid: Dataset | None = None
 
     def on_train_begin(self, net: StepNet, **kwargs: Any) -> None:
         self.steps, self.warnings, self.accepted = 0, 0, math.inf
@@ -71,10 +97,8 @@ class StopAfterWarnings(Callback):
     def on_batch_end(self, net: StepNet, training: bool, **kwargs: Any) -> None:
         self.steps += training
         due = self.steps >= self.recipe.min_steps and self.steps % self.recipe.stop_check_steps == 0
-        if training and due and self.valid is not None:
-            errors = torch.as_tensor(net.predict(self.valid)).to(net.y_mean) - self.valid.y
-            if self.should_stop(float((errors / net.y_scale).square().mean().sqrt())):
-                net.steps_left = 0
+        if training and due and net.unseen is not None and self.should_stop(net.unseen_error()):
+            net.steps_left = 0
 
     def should_stop(self, error: float) -> bool:
         """Count one check."""

@@ -31,6 +31,14 @@ class Dropout(nn.Dropout):
         return h * kept.div_(1 - self.p)
 
 
+class AutoDropout(Dropout):
+    """Dropout whose rate falls as the labels grow, to zero at 1,000. Training may scale it."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.base_rate = min(max(35 / n_rows - 0.035, 0.0), 0.3)
+        super().__init__(self.base_rate)
+
+
 class Embedding(nn.Module):
     """Each standardised column with its tails tamed, and a few learned sine waves of it.
 
@@ -64,7 +72,7 @@ def trunk(
     sizes: Sequence[int],
     activation: str,
     embedding: bool,
-    dropout: float | None = None,
+    dropout: Callable[[], nn.Module] | None = None,
     linear: Callable[[int, int], nn.Module] = nn.Linear,
 ) -> nn.Sequential:
     """Return the hidden layers, each followed by a dropout layer unless `dropout` is None."""
@@ -75,12 +83,7 @@ def trunk(
     for depth, (n_in, n_out) in enumerate(pairwise([n_columns, *sizes])):
         layers.append(layer := linear(n_in, n_out)).append(ACTIVATIONS[activation]())
         if dropout is not None:
-            layers.append(Dropout(dropout))
+            layers.append(dropout())
         if embedding and depth == 0 and isinstance(layer, nn.Linear):
             layer.weight.data *= _FIRST_LAYER_GAIN  # Most of its inputs start at zero.
     return layers
-
-
-def auto_dropout(n_rows: int) -> float:
-    """Return a training rate that falls as the labels grow."""
-    return min(0.2, 20 / n_rows) if n_rows < 1000 else 0.0

@@ -6,12 +6,13 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.dropout import _DropoutNd
 
 _MASKING = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 _GENERATOR_LOCK = threading.RLock()
 
 
-def dropout_layers(module: nn.Module) -> dict[str, nn.Module]:
+def dropout_layers(module: nn.Module) -> dict[str, _DropoutNd]:
     """Return the module's dropout layers by name; there must be at least one."""
     layers = dict(module.named_modules())
     for name, layer in layers.items():
@@ -20,7 +21,7 @@ def dropout_layers(module: nn.Module) -> dict[str, nn.Module]:
                 f"The layer {name!r} is alpha dropout, which is not a plain mask. Replace it "
                 "with nn.Dropout."
             )
-    found: dict[str, nn.Module] = {n: m for n, m in layers.items() if isinstance(m, _MASKING)}
+    found: dict[str, _DropoutNd] = {n: m for n, m in layers.items() if isinstance(m, _MASKING)}
     if not found:
         raise ValueError(
             "The module has no dropout layer, so it has no covariance. Add a torch.nn.Dropout "
@@ -72,8 +73,13 @@ def seeded_training(seed: int, device: torch.device) -> Iterator[None]:
         torch.inference_mode(False),
         torch.enable_grad(),
     ):
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
+        reseed(seed, device)
         yield
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Seed the generators that `seeded_training` has borrowed."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)

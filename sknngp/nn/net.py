@@ -7,6 +7,7 @@ import torch
 from skorch import NeuralNetRegressor
 from skorch.callbacks import EarlyStopping
 from skorch.dataset import Dataset
+from skorch.utils import TeeGenerator
 from torch import Tensor
 
 from sknngp.nn.modules import as_columns
@@ -29,7 +30,10 @@ class Batches:
         for rows in order.to(y.device).tensor_split(self.n_batches):
             if self.net and self.net.steps_left <= 0:
                 return
-            yield {k: v[rows] for k, v in X.items()} if isinstance(X, dict) else X[rows], y[rows]
+            if isinstance(X, dict):
+                yield {k: v.index_select(0, rows) for k, v in X.items()}, y.index_select(0, rows)
+            else:
+                yield X.index_select(0, rows), y.index_select(0, rows)
 
 
 class StepNet(NeuralNetRegressor):
@@ -42,6 +46,8 @@ class StepNet(NeuralNetRegressor):
 
     steps_left = 0
     n_rows = 0
+    unseen: Dataset = None
+    """Rows that the network has not trained on, if there are any."""
     y_mean: Tensor
     y_scale: Tensor
     snapshot: Callable[[], Any]
@@ -57,6 +63,15 @@ class StepNet(NeuralNetRegressor):
 
     def on_batch_end(self, net: "StepNet", training: bool = False, **kwargs: Any) -> None:
         self.steps_left -= training
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Tensor]:
+        # AdamW evaluates the loss once, so skorch's closure and accumulator are not needed.
+        self.optimizer_.zero_grad()
+        step = self.train_step_single(batch, **fit_params)
+        parameters = TeeGenerator(self.get_all_learnable_params())
+        self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
+        self.optimizer_.step()
+        return step
 
     def _set_training(self, training: bool = True) -> None:
         if self.module_.training != training:
@@ -74,6 +89,11 @@ class StepNet(NeuralNetRegressor):
         output = torch.cat(list(self.forward_iter(X, device=self.device)))
         mean = output[:, : len(self.y_mean)].detach() * self.y_scale + self.y_mean
         return mean.cpu().numpy()
+
+    def unseen_error(self) -> float:
+        """Return the RMSE on the unseen rows, in standardised units."""
+        errors = torch.as_tensor(self.predict(self.unseen)).to(self.y_mean) - self.unseen.y
+        return float((errors / self.y_scale).square().mean().sqrt())
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False

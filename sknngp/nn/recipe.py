@@ -21,7 +21,7 @@ class Recipe:
 
     max_steps: int | Literal["auto"] = "auto"
     batch_size: int | Literal["auto"] = "auto"
-    learning_rate: float = 0.015
+    learning_rate: float | Literal["auto"] = "auto"
     lr_decay: float | None = None
     lr_decay_steps: int = 50_000
     min_learning_rate: float = 0.0
@@ -37,7 +37,7 @@ class Recipe:
     _parameter_constraints: ClassVar[dict] = {
         "max_steps": [_COUNT, _AUTO],
         "batch_size": [_COUNT, _AUTO],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "learning_rate": [Interval(Real, 0, None, closed="neither"), _AUTO],
         "lr_decay": [Interval(Real, 0, 1, closed="right"), None],
         "lr_decay_steps": [_COUNT],
         "min_learning_rate": [_NOT_NEGATIVE],
@@ -50,6 +50,14 @@ class Recipe:
         "stop_warnings": [Interval(Integral, 0, None, closed="left")],
         "callbacks": [list, None],
     }
+
+    @property
+    def _auto_rate(self) -> float:
+        return 0.01
+
+    @property
+    def _peak_rate(self) -> float:
+        return self._auto_rate if self.learning_rate == "auto" else self.learning_rate
 
     def _batch_size(self, n_rows: int) -> int:
         if self.batch_size != "auto":
@@ -68,13 +76,13 @@ class Recipe:
         if self.weight_decay != "auto":
             return self.weight_decay
         epochs_per_step = min(self._batch_size(n_rows) / n_rows, 0.3)
-        return _DECAY_PER_EPOCH * epochs_per_step / Recipe.learning_rate
+        return _DECAY_PER_EPOCH * epochs_per_step / self._auto_rate
 
-    def _rate(self, steps_taken: int, step: int, length: int, peak: float) -> float:
+    def _rate(self, steps_taken: int, step: int, length: int) -> float:
         """Return the rate at `step` of a cycle of `length`, after `steps_taken` in all."""
         if self.lr_decay is None:
             rise, fall = (step + 1) / (_WARM_UP * length), (1 - step / length) / (1 - _WARM_UP)
-            share = peak * min(rise, fall, 1)
+            share = min(rise, fall, 1)
         else:
             share = self.lr_decay ** (steps_taken // self.lr_decay_steps)
-        return max(self.learning_rate * share, self.min_learning_rate)
+        return max(self._peak_rate * share, self.min_learning_rate)

@@ -16,7 +16,8 @@ from torch import nn
 from torch.utils.data import WeightedRandomSampler
 from tqdm.auto import tqdm
 
-from sknngp.nn.callbacks import Penalties, Progress, Schedule, StopAfterWarnings
+from sknngp.nn.adamw import AdamW
+from sknngp.nn.callbacks import FollowNoise, Penalties, Progress, Schedule, StopAfterWarnings
 from sknngp.nn.modules import dtype_of
 from sknngp.nn.net import StepNet, run_epochs
 from sknngp.nn.recipe import Recipe
@@ -49,12 +50,12 @@ class Trainer(ABC):
     budget: int
 
     @abstractmethod
-    def cycle(self, train: Examples, valid: Examples | None, share: float, peak: float) -> None:
-        """Spend `share` of the budget, with the learning rate rising to `peak` of its value."""
+    def cycle(self, train: Examples, valid: Examples | None, share: float) -> None:
+        """Spend `share` of the budget."""
 
-    def finish(self, train: Examples, held: Examples, share: float, peak: float) -> None:
+    def finish(self, train: Examples, held: Examples | None, share: float) -> None:
         """Run a last cycle, on rows that include those held out so far."""
-        self.cycle(train, held, share, peak)
+        self.cycle(train, held, share)
 
     def on_snapshot(self, snapshot: Callable[[], Any]) -> None:
         """Say how callbacks get the estimator in its present state."""
@@ -77,18 +78,20 @@ class RecipeTrainer(Trainer):
         self, module: nn.Module, objective: nn.Module, recipe: Recipe, setting: Setting
     ) -> None:
         self.budget, self.recipe = recipe._steps(setting.n_rows), recipe
-        self.schedule, self.stopper = Schedule(recipe), StopAfterWarnings(recipe)
+        decay = recipe._weight_decay(setting.n_rows)
         self.progress = Progress(setting.bar)
         theirs = list(recipe.callbacks or [])
-        ours = [Penalties(recipe.l2), self.progress, self.stopper]
+        follow = FollowNoise(decay if recipe.weight_decay == "auto" else None)
+        ours = [Penalties(recipe.l2), self.progress, follow]
+        if recipe.early_stopping:
+            ours.append(StopAfterWarnings(recipe))
         if not any(isinstance(c[1] if isinstance(c, tuple) else c, LRScheduler) for c in theirs):
-            ours.append(self.schedule)
-        decay = recipe._weight_decay(setting.n_rows)
+            ours.append(Schedule(recipe))
         self.net = StepNet(
             module.train(),
             criterion=objective,
-            optimizer=lambda _, lr: _adamw(module, lr, decay),
-            lr=recipe.learning_rate,
+            optimizer=lambda _, lr: AdamW(module, lr, decay),
+            lr=recipe._peak_rate,
             batch_size=recipe._batch_size(setting.n_rows),
             max_epochs=-(-self.budget // -(-setting.n_rows // recipe._batch_size(setting.n_rows))),
             callbacks=ours + theirs,
@@ -99,18 +102,19 @@ class RecipeTrainer(Trainer):
         self.net.y_mean = torch.tensor(setting.y_mean, device=setting.device)
         self.net.y_scale = torch.tensor(setting.y_scale, device=setting.device)
 
-    def cycle(self, train: Examples, valid: Examples | None, share: float, peak: float) -> None:
-        self.stopper.valid = self._dataset(valid) if self.recipe.early_stopping else None
-        self._run(train, valid, share, peak)
+    def cycle(self, train: Examples, valid: Examples | None, share: float) -> None:
+        self.net.unseen = self._dataset(valid)
+        self._run(train, valid, share)
 
-    def finish(self, train: Examples, held: Examples, share: float, peak: float) -> None:
+    def finish(self, train: Examples, held: Examples | None, share: float) -> None:
         # No unseen rows are left to stop on, so follow the length of the earlier cycle.
-        self.stopper.valid = None
-        self._run(train, held, share * self.progress.steps / self.planned, peak)
+        self.net.unseen = None
+        used = self.progress.steps / self.planned if self.progress.steps else 1
+        self._run(train, held, share * used)
 
-    def _run(self, train: Examples, valid: Examples | None, share: float, peak: float) -> None:
+    def _run(self, train: Examples, valid: Examples | None, share: float) -> None:
         self.planned = self.net.steps_left = max(1, round(share * self.budget))
-        self.net.n_rows, self.schedule.peak = len(train.y), peak
+        self.net.n_rows = len(train.y)
         watched = self._dataset(valid) if self.recipe.callbacks else None
         run_epochs(self.net, self._dataset(train), watched, epochs=self.planned)
 
@@ -122,20 +126,6 @@ class RecipeTrainer(Trainer):
         if examples.weight is not None:
             x = {"x": x, "weight": torch.as_tensor(examples.weight, dtype=dtype, device=device)}
         return Dataset(x, torch.as_tensor(examples.y, device=device))
-
-
-def _adamw(module: nn.Module, rate: float, decay: float) -> torch.optim.Optimizer:
-    """Return an optimiser whose first group holds the weights that decay."""
-    groups: dict[bool, list[nn.Parameter]] = {True: [], False: []}
-    for name, parameter in module.named_parameters():
-        groups["weight" in name.rpartition(".")[2] and parameter.ndim > 1].append(parameter)
-    return torch.optim.AdamW(
-        [{"params": groups[True]}, {"params": groups[False], "weight_decay": 0.0}],
-        lr=rate,
-        betas=(0.9, 0.95),
-        weight_decay=decay,
-        fused=True,
-    )
 
 
 class SkorchTrainer(Trainer):
@@ -155,7 +145,7 @@ class SkorchTrainer(Trainer):
         batch_size = setting.n_rows if self.net.batch_size == -1 else self.net.batch_size
         self.budget = self.net.max_epochs * -(-setting.n_rows // batch_size)
 
-    def cycle(self, train: Examples, valid: Examples | None, share: float, peak: float) -> None:
+    def cycle(self, train: Examples, valid: Examples | None, share: float) -> None:
         # A sampler that replaces, or not, shuffles sorted data and applies the weights.
         weight = np.ones(len(train.y)) if train.weight is None else train.weight
         self.net.iterator_train__shuffle = False

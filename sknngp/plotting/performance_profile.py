@@ -45,6 +45,5 @@ class PerformanceProfileDisplay(Display):
     def from_errors(cls, errors: Any, names: Sequence[str] | None = None, ax: Any = None) -> Self:
         """Plot errors of shape (n_problems, n_methods); a frame's columns name the methods."""
         taus, shares = performance_profile(errors)
-        if names is None:
-            names = getattr(errors, "columns", range(shares.shape[1]))
-        return cls(taus, shares, [str(name) for name in names]).plot(ax)
+        columns = getattr(errors, "columns", range(shares.shape[1]))
+        return cls(taus, shares, list(map(str, columns)) if names is None else names).plot(ax)

@@ -32,10 +32,10 @@ from sknngp.regressors.scaling import Scaling
 class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
     """A subclass says which network to train, by which objective, and what its kernel is."""
 
-    hidden_layer_sizes: Sequence[int] = (128, 128, 128)
+    hidden_layer_sizes: Sequence[int] = (96, 96, 96, 96)
     activation: str = "silu"
     embedding: bool = True
-    jitter: float = 1e-3
+    jitter: float = 1e-4
     max_kernel_features: int = 1024
     calibrate: bool = True
     warm_start: bool = False
@@ -86,8 +86,8 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         self._validate_params()
         draft = copy.copy(self)
         draft._fit(X, y, sample_weight, X_val, y_val)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(draft))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(draft))
         return self
 
     def _fit(self, X: Rows, y: Any, weight: Any, X_val: Rows | None, y_val: Any) -> None:
@@ -158,6 +158,11 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
                 "Flatten its rows, or pass a module of your own."
             )
         return self.X_train_.shape[1]
+
+    @property
+    def _built_in(self) -> bool:
+        """Whether the network is ours, whose regularisation follows the held-out error."""
+        return True
 
     @property
     def _models_noise(self) -> bool:

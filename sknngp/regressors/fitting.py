@@ -10,6 +10,8 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
+from sknngp._rows import thinned
+from sknngp.nn.modules import reseed
 from sknngp.nn.trainers import Examples, Setting, Trainer
 from sknngp.regressors.calibration import Calibration, HeldOut
 from sknngp.regressors.holdout import FEWEST_NEW_ROWS, Seen, folds
@@ -19,9 +21,8 @@ from sknngp.regressors.quantiles import ErrorDistribution
 if TYPE_CHECKING:
     from sknngp.regressors.base import BaseRegressor
 
-# The share of the steps spent before the held-out rows join, and the peak rate after it.
+# The share of the steps spent before the held-out rows join.
 _FIRST_SHARE = 0.6
-_SECOND_PEAK = 0.6
 _PROBE_ROWS = 6
 _SNAPSHOT_ROWS = 10_000
 
@@ -70,28 +71,27 @@ class Fit:
             continues = bool(held_out) and (start is None or warm_folds)
             rounds = len(held_out) * _FIRST_SHARE + (1 - _FIRST_SHARE if continues else 1)
 
-            def begin(weights: nn.Module | None) -> Trainer:
+            def begin(weights: nn.Module | None, number: int) -> Trainer:
+                reseed(self.seed + number, self.device)
                 trainer = model._trainer(weights, setting)
                 self._kernel(trainer.module)  # A module that cannot serve fails before training.
                 bar.total = round(rounds * trainer.budget)
                 return trainer
 
             held = self.valid
-            for mask in held_out:
+            for number, mask in reversed(list(enumerate(held_out))):
                 train, held = data.take(~mask), data.take(mask)
-                trainer = begin(start if warm_folds else None)
+                trainer = begin(start if warm_folds else None, number)
                 trainer.on_snapshot(partial(self._snapshot, trainer, train, held))
-                trainer.cycle(self._examples(train), self._examples(held), _FIRST_SHARE, 1.0)
+                trainer.cycle(self._examples(train), self._examples(held), _FIRST_SHARE)
                 if model.calibrate:
                     self._observe(self._process(trainer.module, train), train, held)
             if not continues:
-                trainer = begin(start)
+                trainer = begin(start, 0)
             trainer.on_snapshot(partial(self._snapshot, trainer, data, self.valid))
             watched = None if held is None else self._examples(held)
-            if continues:
-                trainer.finish(self._examples(data), watched, 1 - _FIRST_SHARE, _SECOND_PEAK)
-            else:
-                trainer.cycle(self._examples(data), watched, 1.0, 1.0)
+            last_cycle = trainer.finish if held_out else trainer.cycle
+            last_cycle(self._examples(data), watched, 1 - _FIRST_SHARE if continues else 1.0)
             bar.total = bar.n
         self._conclude(model, trainer.module, data, self.valid)
         self._check_converged()
@@ -113,13 +113,20 @@ class Fit:
 
     def _plan(self, seen: Seen | None) -> tuple[list[np.ndarray], bool]:
         """Return the folds, and whether their networks may start from the warm weights."""
-        if self.valid is not None or not (self.model.calibrate or self.model.early_stopping):
+        model = self.model
+        if self.valid is not None or not (
+            model.calibrate or model.early_stopping or model._built_in
+        ):
             return [], False
+        eligible, warm = np.ones(len(self.data.y), dtype=bool), False
         if seen is not None:
             new = seen.new(self.data.X, self.data.y)
-            if len(np.unique(self.data.X[new], axis=0)) >= FEWEST_NEW_ROWS:
-                return self._folds(new), True
-        return self._folds(np.ones(len(self.data.y), dtype=bool)), False
+            if warm := len(np.unique(self.data.X[new], axis=0)) >= FEWEST_NEW_ROWS:
+                eligible = new
+        if model.calibrate:
+            return self._folds(eligible), warm
+        # The first fold's network is the one that goes on. The others serve calibration alone.
+        return self._folds(eligible)[:1] if seen is None or warm else [], warm
 
     def _folds(self, eligible: np.ndarray) -> list[np.ndarray]:
         return folds(self.data.X, eligible, np.random.default_rng(self.seed))
@@ -129,7 +136,6 @@ class Fit:
 
     def _kernel(self, module: nn.Module) -> Process:
         """Return the network's process, with no anchors yet."""
-        # Two sizes of chunk are tried, so a module cannot match the number of rows by chance.
         rows = np.linspace(0, len(self.data.X) - 1, _PROBE_ROWS).astype(int)
         probe = torch.from_numpy(self.model._x_scaling.apply(self.data.X[rows]))
         kernel, kind = self.model._kernel(module, probe, np.random.default_rng(self.seed))
@@ -169,18 +175,19 @@ class Fit:
             self._fit_noise(process, train)
         else:  # The calibration holds for the noise model that it was fitted with.
             process.noise_shape = self.last.noise_shape
-        ones, units = np.ones(train.y.shape[1]), (model._y_spread / model._y_scaling.scale) ** 2
+        units = (model._y_spread / model._y_scaling.scale) ** 2
         model._errors = None
         if not model.calibrate:
-            noise_scale = ones if process.noise_shape else process.own_scale
-            model._calibration = Calibration(process.own_scale, noise_scale, ones)
+            model._calibration = Calibration.plain(*process.own_scales(), power=1)
         elif not self.evidence:  # One distinct row: all that is known is the size of its label.
             _, epistemic, _ = process.moments(train.X[:1])
-            model._calibration = Calibration(units / (epistemic[0] + 1e-12), units, 0 * ones)
+            model._calibration = Calibration.plain(units / (epistemic[0] + 1e-12), units, 0)
         else:
             parts, weights = zip(*self.evidence, strict=True)
             errors = HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-            model._calibration = Calibration.fit(errors, np.concatenate(weights), units)
+            model._calibration = Calibration.fit(
+                errors, np.concatenate(weights), units, len(self.data.y)
+            )
             variance = sum(model._calibration.variances(errors.epistemic, errors.noise))
             model._errors = [ErrorDistribution(z) for z in (errors.residuals / variance**0.5).T]
 
@@ -190,13 +197,13 @@ class Fit:
         """Return the model as it would be if training ended now."""
         fit, model = copy.copy(self), copy.copy(self.model)
         fit.evidence = [] if held is not None else self.evidence
-        some = train.take(slice(None, None, -(-len(train.y) // _SNAPSHOT_ROWS)))
+        some = train.take(thinned(len(train.y), _SNAPSHOT_ROWS))
         fit._conclude(model, trainer.module, some, held)
         return model
 
     def _check_converged(self) -> None:
         """Refuse a network whose weights blew up without the loss reaching infinity."""
-        some = self.data.take(slice(None, None, -(-len(self.data.y) // 1000)))
+        some = self.data.take(thinned(len(self.data.y), 1000))
         mean = self.model._y_scaling.undo(self.model._process.mean(some.X))
         error = np.median(np.abs(mean - some.y) / self.model._y_spread, axis=0).max()
         if not error < 10:

@@ -15,7 +15,9 @@ def check_rows(estimator: BaseEstimator, X: Rows, reset: bool = False) -> Any:
     """Return X as a finite numeric array or CSR matrix, without copying an array."""
     _refuse_masked(X, "X")
     try:
-        rows = validate_data(estimator, _untensor(X), reset=reset, accept_sparse="csr", allow_nd=True)
+        rows = validate_data(
+            estimator, _untensor(X), reset=reset, accept_sparse="csr", allow_nd=True
+        )
         if rows.dtype.kind in "biuf":
             return rows
         if rows.dtype.kind in "mM":

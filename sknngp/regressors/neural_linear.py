@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from sknngp._rows import Rows
 from sknngp.kernels import Kernel, LastLayerKernel, VariationalHeadKernel
 from sknngp.nn.bayesian import GaussianNetwork
-from sknngp.nn.mlp import auto_dropout, trunk
+from sknngp.nn.mlp import AutoDropout, trunk
 from sknngp.regressors.inputs import dense
 from sknngp.regressors.own_module import ModuleRegressor
 from sknngp.regressors.process import LinearProcess, Process, VariationalProcess
@@ -92,12 +93,16 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         if self.inference == "variational":
             layers = trunk(self._n_columns, sizes, self.activation, self.embedding)
             return GaussianNetwork(layers, sizes[-1], n_targets)
-        rate = auto_dropout(len(self.X_train_))
-        layers = trunk(self._n_columns, sizes, self.activation, self.embedding, rate)
+        dropout = partial(AutoDropout, len(self.X_train_))
+        layers = trunk(self._n_columns, sizes, self.activation, self.embedding, dropout)
         return layers.append(nn.Linear(sizes[-1], n_targets))
 
     def _objective(self) -> nn.Module:
         return super()._objective() if self.inference == "exact" else self._negative_elbo()
+
+    @property
+    def _auto_rate(self) -> float:
+        return super()._auto_rate if self.inference == "exact" else 0.01
 
     @property
     def _models_noise(self) -> bool:

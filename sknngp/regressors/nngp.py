@@ -1,6 +1,7 @@
 """A dropout network as a Gaussian process."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import ClassVar, Literal
 
@@ -9,14 +10,106 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor, nn
 
 from sknngp.kernels import Kernel, LinearizedKernel, SampledKernel
-from sknngp.nn.mlp import auto_dropout, trunk
+from sknngp.nn.mlp import AutoDropout, Dropout, trunk
 from sknngp.regressors.own_module import ModuleRegressor
 from sknngp.regressors.process import Process
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NNGPRegressor(ModuleRegressor):
-    """DOC"""
+    """A dropout network, treated as a Gaussian process (Tsymbalov et al. 2019).
+
+    The mean is the network with dropout off. The covariance of its output under dropout is a
+    kernel, and the posterior variance given the training rows is the epistemic uncertainty.
+    Inputs and targets are scaled inside, so raw data will do.
+
+    Parameters
+    ----------
+    module : torch module, module class or skorch net, optional
+        Your own network, with dropout layers. It is copied, never changed. An instance starts
+        each fit from its own weights; a class, or any function, is called with no arguments.
+        A skorch net is trained by its own settings, not those below.
+    prefit : bool, default=False
+        Take `module` as trained: neither train it nor scale its inputs and outputs.
+    scale_inputs : bool, default=True
+        Standardise each column, or inputs of more dimensions as a whole.
+    hidden_layer_sizes : sequence of int, default=(96, 96, 96, 96)
+        The layers of the built-in network.
+    activation : {"silu", "relu", "leaky_relu", "tanh"}, default="silu"
+    embedding : bool, default=True
+        Begin the built-in network with a gate and a few learned sine waves for each column.
+    dropout : float or "auto", default="auto"
+        The built-in network's rate in training, which may be 0. "auto" falls from about 0.3
+        at 100 rows to 0 at 1,000, and is lower for smooth data.
+    inference_dropout : float, optional
+        The rate of every dropout layer in the kernel. By default each layer's own rate, or
+        0.1 if those are all 0.
+    covariance : {"linearized", "sampled"}, default="linearized"
+        "sampled" is the paper's estimate from `n_passes` masks. "linearized" is its limit for
+        infinitely many passes, to first order, from one forward and one backward pass.
+    n_passes : int, default=256
+    jitter : float, default=1e-4
+        λ, as a share of the training rows' mean prior variance.
+    max_kernel_features : int, default=1024
+        Wider features are sketched down to this.
+    calibrate : bool, default=True
+        Scale the kernel and set the noise on rows that the network had not yet trained on.
+        False leaves the paper's raw kernel, whose std is no error bar.
+    heteroscedastic : bool, default=True
+        Let the noise depend on the input, as far as the held-out rows bear that out.
+    max_steps : int or "auto", default="auto"
+        Optimiser steps for the final network. "auto" is about 800 for 1,000 rows.
+    batch_size : int or "auto", default="auto"
+        The largest minibatch. "auto" grows from 32 to 512 with the rows.
+    learning_rate : float or "auto", default="auto"
+        AdamW's peak rate. "auto" is 0.025 for the default network and 0.01 for any other.
+    lr_decay : float, optional
+        Multiply the rate by this every `lr_decay_steps`, as the paper does. By default it warms
+        up and then falls linearly to zero. A skorch ``LRScheduler`` replaces both.
+    lr_decay_steps : int, default=50_000
+    min_learning_rate : float, default=0.0
+    weight_decay : float or "auto", default="auto"
+        AdamW's decoupled decay. "auto" falls with the rows and with the held-out error.
+    l2 : float, default=0.0
+        Add l2/2 times the squared weights to the loss.
+    early_stopping : bool, default=False
+        After `min_steps`, check the validation RMSE every `stop_check_steps`. One that exceeds
+        the last accepted value by the share `stop_tolerance` is a warning, and more than
+        `stop_warnings` in a row end training.
+    min_steps : int, default=0
+    stop_check_steps : int, default=100
+    stop_tolerance : float, default=0.01
+    stop_warnings : int, default=3
+    callbacks : list of skorch callbacks, optional
+        Each network that `fit` trains initialises them anew; the final network comes last.
+    warm_start : bool, default=False
+        Go on from the last fit's weights and scaling; pass all the rows, old and new. It starts
+        afresh if the columns change, or their centre or spread moves fivefold.
+    device : str or torch.device, default="cpu"
+        "cpu" or a CUDA device. A fitted model falls back to the CPU where that is absent.
+    verbose : bool, default=False
+        Show a progress bar.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    X_train_ : ndarray
+        The training rows, which are the default anchors.
+    history_ : list of dict
+        skorch's record of each epoch of the final network.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(400, noise=0.5, random_state=0)
+    >>> model = NNGPRegressor(random_state=0).fit(X[:300], y[:300])
+    >>> mean, std = model.predict(X[300:], return_std=True)
+    >>> bool(model.score(X[300:], y[300:]) > 0.9)
+    True
+    """
 
     dropout: float | Literal["auto"] = "auto"
     inference_dropout: float | None = None
@@ -31,9 +124,10 @@ class NNGPRegressor(ModuleRegressor):
     }
 
     def _built_in_network(self) -> nn.Module:
-        rate = auto_dropout(len(self.X_train_)) if self.dropout == "auto" else self.dropout
+        rate, n_rows = self.dropout, len(self.X_train_)
+        dropout = partial(AutoDropout, n_rows) if rate == "auto" else partial(Dropout, rate)
         sizes = self.hidden_layer_sizes
-        layers = trunk(self._n_columns, sizes, self.activation, self.embedding, rate)
+        layers = trunk(self._n_columns, sizes, self.activation, self.embedding, dropout)
         return layers.append(nn.Linear(sizes[-1], len(self._y_spread)))
 
     def _kernel(

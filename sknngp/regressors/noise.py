@@ -9,6 +9,8 @@ from sklearn.linear_model import GammaRegressor
 _KNOTS = np.array([-2.0, -1.0, -0.35, 0.35, 1.0, 2.0, 3.5])
 _MOST_COLUMNS = 64
 _PRIOR_PRECISION = 10.0
+# Curves that each dip could add up to a noise lower than any that was seen.
+_FLOOR_QUANTILE = 0.1
 MOST_ROWS = 20_000
 
 
@@ -31,15 +33,18 @@ class NoiseShape:
             size = np.abs(residual) + 0.01 * np.abs(residual).mean() + 1e-12
             model = GammaRegressor(alpha=_PRIOR_PRECISION / len(size), tol=1e-3)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(_ramps((columns - centre) / spread), size)
-            self.curves.append((centre, spread, model.coef_, model.intercept_))
+                model.fit(ramps := _ramps((columns - centre) / spread), size)
+            least = np.quantile(ramps @ model.coef_, _FLOOR_QUANTILE)
+            self.curves.append((centre, spread, model.coef_, least, model.intercept_))
 
     def variance(self, x: np.ndarray, mean: np.ndarray, prior: np.ndarray) -> np.ndarray:
         """Return the variance of a Gaussian with the modelled mean absolute residual."""
-        log_sizes = [
-            _ramps((self._columns(x, mean[:, t], prior[:, t]) - centre) / spread) @ slopes + level
-            for t, (centre, spread, slopes, level) in enumerate(self.curves)
-        ]
+        log_sizes = []
+        for target, (centre, spread, slopes, least, level) in enumerate(self.curves):
+            columns = self._columns(x, mean[:, target], prior[:, target])
+            log_sizes.append(
+                level + np.maximum(_ramps((columns - centre) / spread) @ slopes, least)
+            )
         return np.pi / 2 * np.exp(2 * np.column_stack(log_sizes))
 
     @staticmethod

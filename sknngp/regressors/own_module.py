@@ -80,6 +80,14 @@ class ModuleRegressor(BaseRegressor, _Module):
         return SquaredError()
 
     @property
+    def _built_in(self) -> bool:
+        return self.module is None
+
+    @property
+    def _auto_rate(self) -> float:
+        return 0.025 if self._built_in and self.embedding else super()._auto_rate
+
+    @property
     def _models_noise(self) -> bool:
         return self.heteroscedastic
 

@@ -199,7 +199,7 @@ class Predictor(RegressorMixin, BaseEstimator):
     @property
     def _kernel_scale(self) -> np.ndarray:
         """The factor from the raw kernel to the calibrated one in the target's units."""
-        return self._calibration.epistemic_scale * self._y_scaling.scale**2 / self._process.unit
+        return self._calibration.epistemic_scale * self._y_scaling.scale**2 / self._process.jitters
 
     def _variances(self, epistemic: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         epistemic, noise = self._calibration.variances(epistemic, noise)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sknngp._rows import thinned
 from sknngp.gp import Posterior, gram_matrix, relative_jitter, ridge_by_evidence
 from sknngp.kernels import Kernel
 from sknngp.regressors.inputs import dense
@@ -55,15 +56,12 @@ class Process:
         """λ for each target."""
         return np.array([posterior.jitter for posterior in self.posteriors])
 
-    @property
-    def unit(self) -> np.ndarray:
-        """The kernel's variance per unit of raw epistemic variance."""
-        return self.jitters
+    def own_scales(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the factors on the two raw variances that the model itself implies."""
+        return self.jitters, self._constant_noise(self.jitters)
 
-    @property
-    def own_scale(self) -> np.ndarray:
-        """The variance per unit of raw variance when there is no calibration."""
-        return self.unit
+    def _constant_noise(self, variance: np.ndarray) -> np.ndarray:
+        return variance if self.noise_shape is None else np.ones_like(variance)
 
     def condition(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray, jitter: float) -> None:
         """Make these rows the anchors, with λ a share `jitter` of their mean prior variance."""
@@ -71,7 +69,7 @@ class Process:
 
     def fit_noise(self, X: np.ndarray, y: np.ndarray) -> None:
         """Model the size of the residuals at these rows."""
-        some = slice(None, None, -(-len(X) // MOST_ROWS))
+        some = thinned(len(X), MOST_ROWS)
         parts = [(c.x, self.chunk_mean(c), _prior(c)) for c in self.chunks(X[some])]
         x, mean, prior = (np.concatenate(part) for part in zip(*parts, strict=True))
         self.noise_shape = NoiseShape(x, mean, prior, y[some] - mean)
@@ -148,9 +146,8 @@ class LinearProcess(Process):
         self.moment = self.moment + moment
         self.posteriors = [Posterior(p.gram + gram, p.jitter) for p in self.posteriors]
 
-    @property
-    def own_scale(self) -> np.ndarray:
-        return self.noise_variance
+    def own_scales(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.noise_variance, self._constant_noise(self.noise_variance)
 
     def mean(self, X: Any) -> np.ndarray:
         return np.concatenate([self.chunk_mean(chunk) for chunk in self.chunks(X)])
@@ -178,16 +175,26 @@ class LinearProcess(Process):
 
 
 class VariationalProcess(Process):
-    """A variational network, whose kernel is a posterior already and which predicts its noise."""
+    """A variational network, whose kernel is a posterior already and which predicts its noise.
 
-    @property
-    def unit(self) -> np.ndarray:
-        return np.ones(self.kernel.n_targets)
+    Both variances drift as training goes on, so the raw ones are relative to their usual size.
+    """
+
+    def condition(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray, jitter: float) -> None:
+        super().condition(X, y, weight, jitter)
+        noise = [self._head_noise(chunk) for chunk in self.chunks(X[thinned(len(X), 2000)])]
+        self.usual_noise = np.concatenate(noise).mean(axis=0)
+
+    def own_scales(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.jitters, self.usual_noise
 
     def chunk_factor(self, chunk: Chunk) -> np.ndarray:
-        return chunk.features.cpu().numpy()
+        return chunk.features.cpu().numpy() / np.sqrt(self.jitters)[:, None]
 
     def chunk_noise(self, chunk: Chunk) -> np.ndarray:
+        return self._head_noise(chunk) / self.usual_noise
+
+    def _head_noise(self, chunk: Chunk) -> np.ndarray:
         return chunk.output[:, self.kernel.n_targets :].square().cpu().numpy()
 
 

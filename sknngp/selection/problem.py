@@ -12,10 +12,10 @@ from sknngp.selection.pool import Pool
 from sknngp.selection.sources import Source
 from sknngp.selection.unwrap import copy_keys
 
-REFERENCE_ROWS = 8192
+REFERENCE_ROWS = 16_384
 _DEFAULT_JITTER = 1e-3
 # Beyond this, rounding in float32 features would show in the posterior variance.
-_FLOAT32_CONDITION = 1e9
+_FLOAT32_CONDITION = 4e9
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Problem:
     """A pool, the source of its features, and the rows that count as labelled.
 
     `anchors` holds chunks of inputs. `reference` is where variance should fall; by default
-    the pool itself.
+    the pool itself. `always_precise` asks for float64 features even where float32 would do.
     """
 
     source: Source
@@ -32,6 +32,7 @@ class Problem:
     seed: int
     n_steps: int | None = None
     reference: Pool | None = None
+    always_precise: bool = False
 
     @cached_property
     def anchor_keys(self) -> np.ndarray:
@@ -44,9 +45,14 @@ class Problem:
         return (self.reference or self.pool).sample(REFERENCE_ROWS, self.seed)
 
     @cached_property
+    def first(self) -> np.ndarray:
+        """The inputs of the pool's first row."""
+        return self.pool.inputs(np.zeros(1, np.intp))
+
+    @cached_property
     def width(self) -> int:
         """The number of features."""
-        return next(self.source.features(self.sample[:1], False))[1].shape[1]
+        return next(self.source.features(self.first, False))[1].shape[1]
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -57,7 +63,15 @@ class Problem:
     @property
     def precise(self) -> bool:
         """Whether features must be computed in float64."""
-        return needs_float64(self.posterior)
+        return self.always_precise or needs_float64(self.posterior)
+
+    def has_variance(self) -> bool:
+        """Say whether the kernel is other than zero. The first row nearly always settles it."""
+
+        def any_at(inputs: np.ndarray) -> bool:
+            return any(features.any() for _, features in self.source.features(inputs, False))
+
+        return any_at(self.first) or any_at(self.sample)
 
     def features(self, inputs: np.ndarray) -> Tensor:
         """Return the features of a shortlist."""

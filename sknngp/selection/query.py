@@ -135,6 +135,7 @@ class BatchQuery(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         reference = self.X_labelled_ if reference is None else reference
         seed = 0 if self.random_state is None else None
         rule = make_rule(self, X, random_state=seed, reference=reference)
+        rule.problem.always_precise = True
         chunks = unwrap(self).encoder.chunks(sliceable(X))
         return np.concatenate(list(map(rule.utility(), chunks))) * rule.unit
 

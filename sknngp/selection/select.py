@@ -126,10 +126,7 @@ def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"batch_size={batch_size} is larger than the pool of {len(rule.pool)} rows."
         )
-    problem = rule.problem
-    if rule.needs_variance and not any(
-        features.any() for _, features in problem.source.features(problem.sample, False)
-    ):
+    if rule.needs_variance and not rule.problem.has_variance():
         raise ValueError(
             "The model gives the pool no variance at all, so it cannot rank the rows. Fit it on "
             "labels that differ, or use strategy='random'."

@@ -56,7 +56,7 @@ class NetworkSource(Source):
         # Workers need the model only to check rows, so its data stay behind.
         self.checker = copy.copy(model)
         self.checker.X_train_, self.checker.history_ = model.X_train_[:0], []
-        vars(self.checker).update(
+        self.checker.__dict__.update(
             _process=None, _seen=None, _errors=None, callbacks=None, module=None
         )
 

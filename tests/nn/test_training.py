@@ -7,6 +7,7 @@ from torch.distributions import Normal, kl_divergence
 
 from sknngp import ScoreOverTime
 from sknngp.metrics import neg_nll_scorer
+from sknngp.nn.adamw import AdamW
 from sknngp.nn.bayesian import GaussianNetwork, MeanFieldLinear
 from sknngp.nn.callbacks import StopAfterWarnings
 from sknngp.nn.losses import NegativeELBO
@@ -32,9 +33,7 @@ def test_the_papers_rate_decays_in_steps_to_a_floor(data):
         "lr_decay_steps": 2,
         "min_learning_rate": 0.002,
     }
-    small(**recipe, max_steps=8, batch_size=20, calibrate=False, callbacks=[seen := Rates()]).fit(
-        *data
-    )
+    small(**recipe, max_steps=8, batch_size=20, callbacks=[seen := Rates()]).fit(*data, None, *data)
     assert_allclose(seen.rates, [0.01, 0.01, 0.005, 0.005, 0.0025, 0.0025, 0.002, 0.002])
     assert seen.sizes == [20] * 8
 
@@ -62,8 +61,8 @@ def test_l2_shrinks_the_weights(data):
 
 def test_a_skorch_scheduler_replaces_ours(data):
     callbacks = [LRScheduler("StepLR", step_size=1, gamma=0.5), seen := Rates()]
-    small(max_steps=3, batch_size=80, learning_rate=0.1, calibrate=False, callbacks=callbacks).fit(
-        *data
+    small(max_steps=3, batch_size=80, learning_rate=0.1, callbacks=callbacks).fit(
+        *data, None, *data
     )
     assert_allclose(seen.rates, [0.1, 0.05, 0.025])
 
@@ -121,3 +120,15 @@ def test_the_penalty_is_the_two_kl_divergences():
     outputs = kl_divergence(Normal(y, 1), Normal(head.mean(x), head.variance(x).sqrt())).mean()
     penalty = NegativeELBO(1.0, 0.1, 1e-9).penalty(network, x, y, 50)
     torch.testing.assert_close(penalty, weights / 50 + 0.1 * outputs)
+
+
+def test_our_adamw_is_torchs():
+    ours, theirs, x = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), torch.randn(9, 3)
+    theirs.load_state_dict(ours.state_dict())
+    groups = [{"params": [theirs.weight]}, {"params": [theirs.bias], "weight_decay": 0}]
+    reference = torch.optim.AdamW(groups, 0.1, (0.9, 0.95), weight_decay=0.3)
+    for module, optimiser in [(ours, AdamW(ours, 0.1, 0.3)), (theirs, reference)] * 5:
+        optimiser.zero_grad()
+        module(x).square().mean().backward()
+        optimiser.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -69,7 +69,7 @@ def test_the_fit_recovers_known_variances():
     epistemic, noise = rng.lognormal(size=(2, 20_000, 1))
     truth = 2 * epistemic + 3 * noise**0.5
     held = HeldOut(rng.normal(scale=truth**0.5), epistemic, noise)
-    fitted = Calibration.fit(held, np.ones(20_000), np.ones(1))
+    fitted = Calibration.fit(held, np.ones(20_000), np.ones(1), 5000)
     assert_allclose(sum(fitted.variances(epistemic, noise)), truth, rtol=0.15)
 
 
@@ -132,3 +132,9 @@ def test_a_row_of_weight_zero_is_as_if_absent(data):
 
 def test_the_epistemic_variance_is_the_posterior_variance(model, pool):
     assert_allclose(model.predict_variance(pool)[0], model.posterior_variance(pool))
+
+
+def test_calibration_changes_neither_the_mean_nor_the_picks(model, data, pool):
+    raw = small(max_steps=120, calibrate=False, heteroscedastic=False).fit(*data)
+    assert_allclose(raw.predict(pool), model.predict(pool))
+    assert_allclose(select_batch(raw, pool, 9), select_batch(model, pool, 9))

@@ -104,7 +104,9 @@ def test_results_follow_the_units_of_the_data(make, fitted, data, pool):
 
 
 def test_several_targets(make, data, pool):
-    model = make().fit(data[0], np.column_stack([data[1], 1e6 * np.abs(data[0][:, 0] * data[0][:, 1])]))
+    model = make().fit(
+        data[0], np.column_stack([data[1], 1e6 * np.abs(data[0][:, 0] * data[0][:, 1])])
+    )
     mean, std = both(model, pool)
     assert mean.shape == model.posterior_variance(pool).shape == (300, 2)
     assert 1e5 < np.median(std[:, 1] / std[:, 0]) < 1e7

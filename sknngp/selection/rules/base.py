@@ -67,9 +67,14 @@ class FeatureScorer:
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         chunks = self.source.features(inputs, self.precise)
         scores = torch.cat([self.function(features) for _, features in chunks])
-        if not scores.isfinite().all():
-            raise ValueError("The model overflows on the pool: rows lie too far from its data.")
-        return scores.double().cpu().numpy()
+        return require_finite(scores).double().cpu().numpy()
+
+
+def require_finite(values: Tensor) -> Tensor:
+    """Return the values, unless some are NaN or infinite."""
+    if not values.sum().isfinite():
+        raise ValueError("The model overflows on the pool: rows lie too far from its data.")
+    return values
 
 
 def squared_norm(features: Tensor) -> Tensor:
@@ -77,9 +82,9 @@ def squared_norm(features: Tensor) -> Tensor:
     return torch.linalg.vector_norm(features, dim=1).square()
 
 
-def variance_scorer(source: Source, posterior: Posterior) -> Scorer:
+def variance_scorer(problem: Problem, posterior: Posterior) -> Scorer:
     """Return the scorer that gives the posterior variance, ‖Wᵀφ‖²."""
-    precise = needs_float64(posterior)
+    source, precise = problem.source, problem.precise or needs_float64(posterior)
     root = posterior.root if precise else posterior.root.to(source.dtype)
     # W is triangular, so a product by blocks of columns skips most of its zeros.
     columns = [root[: part.stop, part].contiguous() for part in slices(len(root), 96)]

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from sknngp._rows import rows_in_memory, slices
 from sknngp.selection.blocks import Ledger, Scorer
-from sknngp.selection.rules.base import FeatureScorer, Rule, squared_norm, uniform
+from sknngp.selection.rules.base import FeatureScorer, Rule, require_finite, squared_norm, uniform
 
 # Distances to likely picks are computed together: so many rows from so many clusters.
-_CLUSTERS_AHEAD = 8
-_ROWS_AHEAD = 4
+_CLUSTERS_AHEAD = 32
+_ROWS_AHEAD = 2
 
 
 class LCMD(Rule):
@@ -24,7 +24,7 @@ class LCMD(Rule):
 
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
         distance = partial(_squared_distance, self._centres(picked))
-        return FeatureScorer(self.problem.source, distance)
+        return FeatureScorer(self.problem.source, distance, self.problem.always_precise)
 
     def select(self, size: int) -> Ledger:
         source, width = self.problem.source, self.problem.width
@@ -41,8 +41,9 @@ class LCMD(Rule):
 
     def _centres(self, picked: np.ndarray | None) -> Tensor:
         problem = self.problem
-        inputs = [problem.sample[:0], *problem.anchors] + ([] if picked is None else [picked])
-        chunks = [f for _, f in problem.source.features(np.concatenate(inputs), False)]
+        inputs = [problem.first[:0], *problem.anchors] + ([] if picked is None else [picked])
+        features = problem.source.features(np.concatenate(inputs), problem.always_precise)
+        chunks = [chunk for _, chunk in features]
         empty = torch.empty(0, problem.width, device=problem.source.device)
         return torch.cat(chunks) if chunks else empty
 
@@ -67,8 +68,7 @@ def _squared_distance(centres: Tensor, features: Tensor) -> Tensor:
 def _greedy(features: Tensor, centres: Tensor, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the picks and their squared distances."""
     distance, owner = _nearest(centres, features)
-    if not distance.isfinite().all():
-        raise ValueError("The model overflows on the pool: rows lie too far from its data.")
+    require_finite(distance)
     features -= features.mean(dim=0)  # Less cancellation in the distances below.
     norms, tiny = squared_norm(features), torch.finfo(features.dtype).tiny
     distance.clamp_(min=tiny)  # Only picked rows are at zero.
@@ -78,11 +78,11 @@ def _greedy(features: Tensor, centres: Tensor, size: int) -> tuple[np.ndarray, n
         sizes = torch.bincount(owner, distance)
         best = int((distance * (owner == sizes.argmax())).argmax())
         if best not in ahead:
-            likely = [best, *_likely_picks(distance, owner, sizes)]
-            products = torch.addmm(norms, features[likely], features.T, alpha=-2)
-            ahead = dict(
-                zip(likely, products.add_(norms[likely, None]).clamp_(min=tiny), strict=True)
-            )
+            likely = dict.fromkeys([best, *_likely_picks(distance, owner, sizes)])
+            ahead = {row: ahead[row] for row in likely if row in ahead}
+            new = [row for row in likely if row not in ahead]
+            products = torch.addmm(norms[new], features, features[new].T, alpha=-2).T.contiguous()
+            ahead |= zip(new, map(torch.clone, products.add_(norms).clamp_(min=tiny)), strict=True)
         chosen.append(best)
         scores.append(float(distance[best]))
         if step == 0 and not len(centres):

@@ -26,12 +26,13 @@ class MaxVariance(Rule):
     """
 
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
-        return variance_scorer(self.problem.source, self.given(picked))
+        return variance_scorer(self.problem, self.given(picked))
 
     def select(self, size: int) -> Ledger:
         n_steps = min(self.problem.n_steps or size, size)
         steps = deque(len(part) for part in np.array_split(np.arange(size), n_steps))
-        posterior, picks = self.problem.posterior, []
+        posterior = self.problem.posterior
+        picks: list[Ledger] = []
         self.pool.score(self.utility())
         length = max(_SHORTLIST, _PICKS_PER_SHORTLIST + 2 * steps[0])
         while steps:
@@ -45,7 +46,7 @@ class MaxVariance(Rule):
             picks.append(shortlist.at(chosen)._replace(scores=scores))
             posterior = posterior.condition(features[chosen])
             if steps and bound > -np.inf:
-                self.pool.rescore(variance_scorer(self.problem.source, posterior), _DEPTH * level)
+                self.pool.rescore(variance_scorer(self.problem, posterior), _DEPTH * level)
         return joined(picks)
 
 

@@ -10,4 +10,4 @@ class MCDUE(Rule):
     """The rows of largest prior variance k(x, x)."""
 
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
-        return FeatureScorer(self.problem.source, squared_norm)
+        return FeatureScorer(self.problem.source, squared_norm, self.problem.always_precise)

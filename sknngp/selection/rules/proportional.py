@@ -12,7 +12,7 @@ class Proportional(Rule):
     """A draw without replacement, with probability proportional to the posterior variance."""
 
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
-        return variance_scorer(self.problem.source, self.problem.posterior)
+        return variance_scorer(self.problem, self.problem.posterior)
 
     def select(self, size: int) -> Ledger:
         # Rows left over from an earlier round lost that draw, so each round needs new numbers.

@@ -7,21 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sknngp.gp import Posterior, gram_matrix
 from sknngp.selection.blocks import Ledger, Scorer
-from sknngp.selection.rules.base import FeatureScorer, Rule, joined, squared_norm
+from sknngp.selection.rules.base import FeatureScorer, Rule, joined, require_finite, squared_norm
 
-_LONG_LIST = 16_384
+_LONG_LIST = 32_768
 _PICKS_PER_LONG_LIST = 512
 _SHORTLIST = 1024
 _PICKS_PER_SHORTLIST = 16
+# The long list looks ahead to these shares of the batch.
+_STAGES = (0.0, 0.3, 1.0)
 
 
 class VarianceReduction(Rule):
     """The largest Σ_z c(x,z)² / (v₀(z) + λ), over v(x) + λ; z runs over a sample of the pool.
 
     With whitened features ψ, and S the covariance of the weights after the picks so far,
-    c(x,z) = ψ(x)ᵀ S ψ(z). The sum is then ψᵀ S G S ψ with G = Σ_z ψ(z) ψ(z)ᵀ / (v₀(z) + λ),
-    and we work in the basis that makes G diagonal.
+    c(x,z) = ψ(x)ᵀ S ψ(z). The sum is then ψᵀ S G S ψ with G = Σ_z ψ(z) ψ(z)ᵀ / (v₀(z) + λ).
 
     One pass over the pool gives a long list. Picks come from a shortlist of that, which is
     drawn up again after every few picks. A pool that fits the shortlist gets the exact loop.
@@ -31,71 +33,91 @@ class VarianceReduction(Rule):
     def unit(self) -> float:
         return 1.0
 
-    @cached_property
-    def _basis(self) -> tuple[Tensor, Tensor]:
-        """Return the matrix that takes φ to ψ, and the diagonal of G."""
-        posterior, features = self.problem.posterior, self.problem.features(self.problem.sample)
-        psi = features @ posterior.root.to(features)
-        psi /= (squared_norm(psi) + posterior.jitter).sqrt()[:, None]
-        importance, rotation = torch.linalg.eigh((psi.T @ psi).double())
-        return posterior.root @ rotation, importance.clamp(min=0)
-
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
-        basis, importance = self._basis
-        problem, weights = self.problem, self._weights(picked)
-        dtype = torch.float64 if problem.precise else problem.source.dtype
-        if picked is not None:
-            # With S = L Lᵀ, the features Lᵀψ are white again and G becomes Lᵀ G L.
-            lower = torch.linalg.cholesky(weights)
-            importance, rotation = torch.linalg.eigh(lower.T @ (importance[:, None] * lower))
-            basis = basis @ lower @ rotation
-        columns = torch.stack([importance, torch.ones_like(importance)], dim=1).to(dtype)
-        function = partial(_utility, basis.to(dtype), columns, problem.posterior.jitter)
-        return FeatureScorer(problem.source, function, problem.precise)
+        basis, importance = self._frame(picked)
+        return self._scorer(basis, importance[None], torch.ones_like(importance)[None])
 
     def select(self, size: int) -> Ledger:
         picks: list[Ledger] = []
         while (left := size - len((done := joined(picks)).positions)) > 0:
-            picked = self.pool.inputs(done.positions) if picks else None
-            if len(self.pool) > _LONG_LIST or not picks:
-                self.pool.score(self.utility(picked) if len(self.pool) > _LONG_LIST else _zeros)
+            basis, importance = self._frame(self.pool.inputs(done.positions) if picks else None)
+            n_picks = min(left, _PICKS_PER_LONG_LIST)
+            if len(self.pool) > _LONG_LIST:
+                self.pool.score(self._promise(basis, importance, n_picks))
+            elif not picks:
+                self.pool.score(_zeros)
             rows = self.candidates(_LONG_LIST, picks)
             if not len(rows.positions):
                 break
-            state = _State(self._weights(picked), self._basis[1], self.problem.posterior.jitter)
-            psi = self._whiten(self.pool.inputs(rows.positions))
-            chosen, scores = state.greedy(psi, min(left, len(psi), _PICKS_PER_LONG_LIST))
+            psi = self._whiten(self.pool.inputs(rows.positions), basis)
+            state = _State(importance, self.problem.posterior.jitter)
+            chosen, scores = state.greedy(psi, min(n_picks, len(psi)))
             picks.append(rows.at(chosen)._replace(scores=scores))
         return joined(picks)
 
-    def _whiten(self, inputs: np.ndarray) -> Tensor:
-        chunks = self.problem.source.features(inputs, self.problem.precise)
-        psi = self._basis[0].new_empty(len(inputs), len(self._basis[0]))
-        for rows, features in chunks:
-            psi[rows] = features @ self._basis[0].to(features)
-        if not psi.sum().isfinite():
-            raise ValueError("The model overflows on the pool: rows lie too far from its data.")
-        return psi
+    @cached_property
+    def _sample(self) -> Tensor:
+        """The features of z."""
+        return self.problem.features(self.problem.sample)
 
-    def _weights(self, picked: np.ndarray | None) -> Tensor:
-        """Return S = (I + ΨᵀΨ/λ)⁻¹ for the picked rows."""
-        basis = self._basis[0]
-        eye = torch.eye(len(basis), dtype=basis.dtype, device=basis.device)
-        if picked is None:
-            return eye
-        psi = self._whiten(picked)
-        return torch.cholesky_inverse(
-            torch.linalg.cholesky(eye + psi.T @ psi / self.problem.posterior.jitter)
-        )
+    @cached_property
+    def _weighted_gram(self) -> Tensor:
+        """G, for ψ whitened by the posterior before the batch."""
+        posterior = self.problem.posterior
+        psi = self._sample @ posterior.root.to(self._sample)
+        psi /= (squared_norm(psi) + posterior.jitter).sqrt()[:, None]
+        return (require_finite(psi).T @ psi).double()
+
+    def _frame(self, picked: np.ndarray | None) -> tuple[Tensor, Tensor]:
+        """Return a matrix that takes φ to a ψ for which S = I and G is diagonal, and G."""
+        root, gram = self.problem.posterior.root, self._weighted_gram
+        if picked is not None:
+            psi = self._whiten(picked, root)
+            further = Posterior(gram_matrix(psi), self.problem.posterior.jitter).root
+            root, gram = root @ further, further.T @ gram @ further
+        importance, rotation = torch.linalg.eigh(gram)
+        return root @ rotation, importance.clamp(min=0)
+
+    def _promise(self, basis: Tensor, importance: Tensor, n_picks: int) -> Scorer:
+        """Return a scorer that is high for rows that may be picked at any stage of the batch.
+
+        The best first picks are alike, and one of them spoils the rest. After k picks like the
+        sample's best rows, whose mean ψᵢ²/λ is mᵢ, S is close to the diagonal 1/(1 + κ mᵢ) with
+        κ = k/(1 + Σ mᵢ Sᵢᵢ). Utilities under a diagonal S cost almost nothing extra.
+        """
+        jitter = self.problem.posterior.jitter
+        squares = (self._sample @ basis.to(self._sample)).square_().double()
+        first = squares @ importance / (squares.sum(dim=1) + jitter)
+        typical = squares[first >= first.quantile(0.9)].mean(dim=0) / jitter
+        stages = n_picks * typical.new_tensor(_STAGES)[:, None]
+        weights = torch.ones_like(stages * typical)
+        for _ in range(30):
+            weights = 1 / (1 + stages / (1 + weights @ typical)[:, None] * typical)
+        reductions = importance * weights**2
+        utilities = squares @ reductions.T / (squares @ weights.T + jitter)
+        bars = utilities.quantile(1 - _LONG_LIST / len(self.pool) / 2, dim=0)
+        return self._scorer(basis, reductions / bars.clamp(min=1e-30)[:, None], weights)
+
+    def _scorer(self, basis: Tensor, reductions: Tensor, weights: Tensor) -> Scorer:
+        problem, dtype = self.problem, self._sample.dtype
+        columns = torch.cat([reductions, weights]).T.to(dtype).contiguous()
+        function = partial(_best_utility, basis.to(dtype), columns, problem.posterior.jitter)
+        return FeatureScorer(problem.source, function, problem.precise)
+
+    def _whiten(self, inputs: np.ndarray, basis: Tensor) -> Tensor:
+        psi, matrix = basis.new_empty(len(inputs), len(basis)), basis.to(self._sample)
+        for rows, features in self.problem.source.features(inputs, self.problem.precise):
+            psi[rows] = require_finite(features @ matrix)
+        return psi
 
 
 def _zeros(inputs: np.ndarray) -> np.ndarray:
     return np.zeros(len(inputs))
 
 
-def _utility(basis: Tensor, columns: Tensor, jitter: float, features: Tensor) -> Tensor:
-    reduction, variance = ((features @ basis).square_() @ columns).unbind(dim=1)
-    return reduction / (variance + jitter)
+def _best_utility(basis: Tensor, columns: Tensor, jitter: float, features: Tensor) -> Tensor:
+    reductions, variances = ((features @ basis).square_() @ columns).chunk(2, dim=1)
+    return (reductions / (variances + jitter)).amax(dim=1)
 
 
 @dataclass
@@ -116,19 +138,17 @@ class _Rows:
         self.reduction -= products.prod(dim=1).sum(dim=0)
 
 
-@dataclass
 class _State:
-    """S, the diagonal of G, and λ."""
+    """S, which starts as the identity; the diagonal of G; and λ."""
 
-    weights: Tensor
-    importance: Tensor
-    jitter: float
+    def __init__(self, importance: Tensor, jitter: float) -> None:
+        self.weights, self.importance = torch.diag(torch.ones_like(importance)), importance
+        self.jitter = jitter
 
     def greedy(self, psi: Tensor, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return `size` picks among these rows, and their utilities."""
-        untouched = bool(self.weights.trace() == len(self.weights))
-        moved = psi if untouched else psi @ self.weights
-        rows = _Rows(psi, moved.square() @ self.importance, torch.linalg.vecdot(moved, psi))
+        reduction = torch.cat([part.square() @ self.importance for part in psi.split(512)])
+        rows = _Rows(psi, reduction, squared_norm(psi))
         chosen: list[int] = []
         scores: list[float] = []
         while len(chosen) < size:

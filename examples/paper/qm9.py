@@ -1,0 +1,127 @@
+"""SchNet on QM9, after Tsymbalov et al. 2019, section 3.3: the energy U0 in kcal/mol.
+
+Training goes on from round to round, and each round is saved, so a stopped run resumes.
+"""
+
+import pickle
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from schnet import MoleculeNet, as_rows
+from sklearn.linear_model import Ridge
+
+from sknngp import NNGPRegressor, select_batch
+from sknngp.plotting import LearningCurveDisplay
+
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+import harness
+
+ATOM_HARTREE = {1: -0.500273, 6: -37.846772, 7: -54.583861, 8: -75.064579, 9: -99.718730}
+KCAL_PER_HARTREE = 627.5095
+METHODS = {
+    "random": "random",
+    "MCDUE": "mcdue",
+    "NNGP": "max_variance",
+    "default": "variance_reduction",
+}
+# Initial molecules, batch, rounds, pool, test set, steps at first and in later rounds.
+SCALES = {
+    "quick": (8, 4, 1, 30, 10, 2, 2),
+    "reduced": (1000, 500, 4, 30_000, 3000, 1500, 700),
+    "full": (10_000, 2500, 8, 130_000, 5000, 100_000, 100_000),
+}
+
+
+def molecules(data_dir: Path | None, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return shuffled molecules and their atomisation energies; with no folder, made-up ones."""
+    rng = np.random.default_rng(seed)
+    if data_dir is None:
+        numbers = [rng.choice(list(ATOM_HARTREE), rng.integers(2, 6)) for _ in range(n_rows)]
+        X = as_rows(numbers, [rng.normal(size=3 * len(z)) for z in numbers], 6)
+        return X, np.abs(X).sum(axis=(1, 2), dtype=float)
+    table = pd.read_parquet(data_dir / "qm9.parquet")
+    table = table.iloc[rng.permutation(len(table))[:n_rows]]
+    X = as_rows(table.Z.tolist(), table.xyz.tolist())
+    return X, (table.target.to_numpy() - counts(X) @ list(ATOM_HARTREE.values())) * KCAL_PER_HARTREE
+
+
+def counts(X: np.ndarray) -> np.ndarray:
+    """Return the number of atoms of each element."""
+    return (X[:, :, :1] == list(ATOM_HARTREE)).sum(axis=1)
+
+
+def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: Path) -> list[dict]:
+    n_first, size, n_rounds, n_pool, n_test, first_steps, later_steps = SCALES[scale]
+    X, y = molecules(data_dir, n_test + n_first + n_pool, seed)
+    # The network learns what is left after an energy per element, fitted on the first labels.
+    first = slice(n_test, n_test + n_first)
+    y = y - Ridge(1e-3).fit(counts(X[first]), y[first]).predict(counts(X))
+    (X_test, X), (y_test, y) = np.split(X, [n_test]), np.split(y, [n_test])
+
+    model = NNGPRegressor(
+        MoleculeNet, scale_inputs=False, inference_dropout=0.5, warm_start=True, device=device
+    )
+    model.set_params(
+        calibrate=False, heteroscedastic=False, batch_size=16, learning_rate=2e-3, weight_decay=0.01
+    )
+    labelled, rows = np.arange(n_first), []
+    for done in range(n_rounds + 1):
+        # All the methods share the first round.
+        saved = out / f"{method if done else 'start'}-{seed}-round{done}.pickle"
+        if not saved.exists():
+            if done:
+                labelled = np.r_[
+                    labelled, select_batch(model, X, size, METHODS[method], random_state=seed)
+                ]
+            model.set_params(
+                max_steps=later_steps if done else first_steps, random_state=seed + done
+            )
+            model.fit(X[labelled], y[labelled])
+            rows.append(
+                {"n_labels": len(labelled), **harness.errors(model.predict(X_test), y_test)}
+            )
+            harness.save(saved, pickle.dumps((model, labelled, rows)))
+        model, labelled, rows = pickle.loads(saved.read_bytes())
+    return rows
+
+
+def main(argv: list[str] | None = None) -> None:
+    options = harness.parser(__doc__)
+    options.add_argument("--full", action="store_true", help="the paper's scale, for a GPU")
+    options.add_argument("--device", default="cpu")
+    options.set_defaults(seeds=harness.SEEDS[:2])
+    args = options.parse_args(argv)
+    if not (args.quick or args.data_dir):
+        options.error("give --data-dir; see docs/data.md")
+    scale = "quick" if args.quick else "full" if args.full else "reduced"
+    out = harness.folder(args, "qm9" + "-full" * args.full)
+    job = partial(
+        campaign,
+        data_dir=None if args.quick else args.data_dir,
+        scale=scale,
+        device=args.device,
+        out=out,
+    )
+    results = harness.run_jobs(
+        job, [{"method": m, "seed": s} for m in METHODS for s in args.seeds], out, args.jobs
+    )
+    last = results[results.n_labels == results.n_labels.max()].set_index(["method", "seed"])[
+        ["rmse", "mae"]
+    ]
+    harness.show(
+        "Final errors in kcal/mol",
+        last.groupby("method", sort=False).agg(partial(harness.mean_and_error, digits=2)),
+    )
+    harness.show(
+        "Relative to random",
+        (last / last.loc["random"]).groupby("method", sort=False).agg(harness.geometric_mean),
+    )
+    display = LearningCurveDisplay(harness.curves(results, "rmse"), "Test RMSE (kcal/mol)")
+    display.plot().figure_.savefig(out / "curves.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+import importlib
+import runpy
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+GALLERY = sorted((Path(__file__).parents[2] / "examples" / "gallery").glob("plot_*.py"))
+
+
+@pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+@pytest.mark.parametrize("script", GALLERY, ids=lambda path: path.stem)
+def test_gallery_draws(script, short_training):
+    runpy.run_path(script)
+    assert pyplot.gcf().axes[0].has_data()
+
+
+def test_quickstart(capsys, short_training):
+    importlib.import_module("quickstart").main(["--rounds=2", "--seeds=1", "--batch-size=20"])
+    assert "ratio" in capsys.readouterr().out
+    assert Path("learning_curve.png").exists()
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "labels field --methods variance_reduction random lcmd mcdue@1 bmdal_reg",
+        "labels small",
+        "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
+        "steps:bare steps:skorch passes:ours passes:plain greedy_gain greedy_picks",
+        "uncertainty coverage",
+        "uncertainty uci",
+        "uncertainty taxi",
+        "uncertainty memory",
+        "uci",
+        "hydraulic",
+        "airline",
+        "qm9",
+    ],
+    ids=lambda command: "-".join(command.split()[:2]),
+)
+def test_a_benchmark_runs_and_resumes(command, capsys):
+    name, *arguments = command.split()
+    main, printed = importlib.import_module(name).main, []
+    for _ in range(2):
+        main([*arguments, "--quick", "--jobs=1", "--seeds=0"])
+        written = {path: path.stat().st_mtime_ns for path in Path("results").glob("*/*.json")}
+        printed.append((capsys.readouterr().out, written))
+    assert "|" in printed[0][0]
+    assert printed[0] == printed[1]
