@@ -10,14 +10,18 @@ from sknngp.nn.bayesian import GaussianNetwork
 from sknngp.nn.modules import hooked
 
 
-class LastLayerKernel(Kernel):
-    """φ(x) is the input of the last ``nn.Linear`` that the network calls, and a constant."""
+class _HeadKernel(Kernel):
+    """A kernel that needs nothing but the network."""
 
     def __init__(
         self, module: nn.Module, probe: Tensor, max_width: int, rng: np.random.Generator
     ) -> None:
         super().__init__(module)
         self.finish(probe, max_width, rng)
+
+
+class LastLayerKernel(_HeadKernel):
+    """φ(x) is the input of the last ``nn.Linear`` that the network calls, and a constant."""
 
     def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
         inputs: list[Tensor] = []
@@ -33,16 +37,10 @@ class LastLayerKernel(Kernel):
         return output, features[:, None].expand(-1, output.shape[1], -1)
 
 
-class VariationalHeadKernel(Kernel):
+class VariationalHeadKernel(_HeadKernel):
     """φ(x) is the last hidden layer and a constant, times the mean head's weight deviations."""
 
     module: GaussianNetwork
-
-    def __init__(
-        self, module: nn.Module, probe: Tensor, max_width: int, rng: np.random.Generator
-    ) -> None:
-        super().__init__(module)
-        self.finish(probe, max_width, rng)
 
     def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():

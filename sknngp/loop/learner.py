@@ -5,11 +5,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
@@ -17,12 +16,13 @@ from sklearn.utils import check_scalar
 from tqdm.auto import tqdm
 
 from sknngp._rows import Rows, concatenate, count, sliceable, take
+from sknngp.loop.arguments import as_query, check_alignment, check_limits, check_positions
 from sknngp.loop.fingerprint import fingerprint
 from sknngp.loop.oracle import label_batch
 from sknngp.loop.records import pool_variance, scores_on
 from sknngp.loop.store import State, Store
 from sknngp.regressors.base import BaseRegressor
-from sknngp.regressors.inputs import check_targets
+from sknngp.regressors.inputs import check_order, check_targets, column_names
 from sknngp.selection import BatchQuery
 from sknngp.selection.select import make_rule, pick
 from sknngp.selection.spread import DistanceKernel
@@ -82,12 +82,12 @@ class ActiveLearner:
         if not count(X_pool):
             raise ValueError("The pool is empty: there are no rows to label.")
         self.X_pool, self.warm_start = sliceable(X_pool), warm_start
-        self._query, self._scorer = _as_query(query), get_scorer(scoring)
-        self._initial = _pair(X_initial, y_initial, "initial")
-        self._test = _pair(X_test, y_test, "test")
+        self._query, self._scorer = as_query(query), get_scorer(scoring)
         self._n_fitted = 0
         self._seconds: dict[str, float] = defaultdict(float)
         self._store = Store(store, fingerprint(self.X_pool), count(self.X_pool))
+        self._initial = self._check_pair(X_initial, y_initial, "initial")
+        self._test = self._check_pair(X_test, y_test, "test")
 
     def ask(self, batch_size: int | None = None) -> np.ndarray:
         """Return the positions to label next, and mark them as pending.
@@ -117,16 +117,20 @@ class ActiveLearner:
             Positions in the pool that have no label yet, whether asked or not.
         y : float or array-like of shape (n,) or (n, n_targets)
         """
-        y = [y] if np.ndim(positions) == 0 else y
-        if len(positions := self._check_positions(positions)) or np.size(y):
+        names = column_names(y)
+        if np.ndim(positions) == 0:
+            names, y = list(y.keys()) if hasattr(y, "keys") else [], [y]
+        positions = check_positions(positions, count(self.X_pool))
+        if len(positions) or np.size(y):
+            check_alignment(y, positions, count(self.X_pool))
             y = check_targets(y, len(positions))
             if self._initial and y.shape[1] != self._initial[1].shape[1]:
                 raise ValueError(f"y has {y.shape[1]} targets, unlike y_initial.")
-            self._store.add_labels(positions, y)
+            self._store.add_labels(positions, y, names)
 
     def mark_failed(self, positions: Any, reason: str = "") -> None:
         """Give up on rows: they are not asked again, though `tell` still takes their labels."""
-        positions = self._check_positions(positions)
+        positions = check_positions(positions, count(self.X_pool))
         self._store.add_failures(positions, [str(reason)] * len(positions))
 
     def run(
@@ -164,7 +168,9 @@ class ActiveLearner:
         verbose : bool, default=True
             Show a progress bar.
         """
-        self._check_limits(oracle, n_rounds, max_labels, target_score, variance_threshold)
+        check_limits(oracle, n_rounds, max_labels, target_score, variance_threshold)
+        if target_score is not None and not self._test:
+            raise ValueError("target_score needs the learner to have X_test and y_test.")
         rounds, healthy, state = 0, True, self._store.state()
         limits = [count(self.X_pool) - len(state.labelled) - len(state.failed)]
         limits += [] if n_rounds is None else [n_rounds * self._query.batch_size]
@@ -278,57 +284,17 @@ class ActiveLearner:
             return True
         return variance is not None and self._record["pool_variance"] <= variance
 
-    def _check_limits(
-        self, oracle: Any, n_rounds: Any, max_labels: Any, score: Any, variance: Any
-    ) -> None:
-        if not callable(oracle):
-            raise TypeError(f"oracle must be a function of one row; got {oracle!r}.")
-        for name, value, kind, least in [
-            ("n_rounds", n_rounds, Integral, 0),
-            ("max_labels", max_labels, Integral, 0),
-            ("target_score", score, Real, None),
-            ("variance_threshold", variance, Real, 0),
-        ]:
-            if value is not None:
-                check_scalar(value, name, kind, min_val=least)
-        if score is not None and not self._test:
-            raise ValueError("target_score needs the learner to have X_test and y_test.")
-
-    def _check_positions(self, positions: Any) -> np.ndarray:
-        values = np.atleast_1d(positions)
-        if values.ndim != 1 or values.dtype.kind not in "iuf" or (values % 1 != 0).any():
-            raise ValueError(f"positions must be whole numbers, as ask returns; got {positions!r}.")
-        if len(unknown := values[(values < 0) | (values >= count(self.X_pool))]):
-            raise ValueError(
-                f"Unknown positions {unknown.tolist()}: the pool has {count(self.X_pool)} rows."
-            )
-        if len(np.unique(values)) < len(values):
-            raise ValueError("A position is given twice; a row can have only one label.")
-        return values.astype(np.intp)
+    def _check_pair(self, X: Rows | None, y: Any, name: str) -> tuple[Rows, np.ndarray] | None:
+        if (X is None) != (y is None):
+            raise ValueError(f"Pass both X_{name} and y_{name}, or neither.")
+        if X is None or not count(X):
+            return None
+        check_order(X, column_names(self.X_pool), f"X_{name}")
+        labels = check_targets(y, count(X), f"y_{name}")
+        return sliceable(X), self._store.in_order(labels, column_names(y))
 
     @contextmanager
     def _timing(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
         self._seconds[name] += time.perf_counter() - start
-
-
-def _as_query(query: Any) -> BatchQuery:
-    """Return an unfitted copy, with a Pipeline's transformers moved inside the query."""
-    last = query[-1] if isinstance(query, Pipeline) else query
-    if not isinstance(last, BatchQuery):
-        raise TypeError(f"query must be a BatchQuery, such as BatchQuery(model); got {query!r}.")
-    inner = clone(last)
-    inner._validate_params()
-    if last is not query:
-        steps = [*clone(query).steps[:-1], (query.steps[-1][0], inner._template())]
-        inner.estimator = Pipeline(steps)
-    return inner
-
-
-def _pair(X: Rows | None, y: Any, name: str) -> tuple[Rows, np.ndarray] | None:
-    if (X is None) != (y is None):
-        raise ValueError(f"Pass both X_{name} and y_{name}, or neither.")
-    if X is None or not count(X):
-        return None
-    return sliceable(X), check_targets(y, count(X), f"y_{name}")

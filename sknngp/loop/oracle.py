@@ -12,7 +12,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from sknngp._rows import Rows, take
-from sknngp.loop.store import Store
+from sknngp.loop.store import LabelMismatch, Store
+from sknngp.regressors.inputs import refuse_non_numbers
 
 
 class OracleWarning(UserWarning):
@@ -39,11 +40,13 @@ def label_batch(
     for position, result in parallel(calls):
         if isinstance(result, _Failure):
             errors[position] = result.error
-        elif (width := store.n_targets()) not in (None, len(result)):
-            errors[position] = ValueError(f"The oracle returned {len(result)} values, not {width}.")
-        else:
-            store.add_labels(np.array([position]), result[None], repeat_ok=True)
+            continue
+        label, names = result
+        try:
+            store.add_labels(np.array([position]), label[None], names, repeat_ok=True)
             bar.update()
+        except LabelMismatch as mismatch:  # The values stay in the reason for the failure.
+            errors[position] = ValueError(f"The oracle returned {label.tolist()}. {mismatch}")
     if not errors:
         return True
     position, error = next(iter(errors.items()))
@@ -78,15 +81,18 @@ class _Failure:
         return _Failure, (error,)
 
 
-def _call(oracle: Callable, position: int, row: Any) -> tuple[int, np.ndarray | _Failure]:
+def _call(oracle: Callable, position: int, row: Any) -> tuple[int, Any]:
     try:
         answer = oracle(row)
+        names = list(answer.keys()) if hasattr(answer, "keys") else []
+        answer = list(answer.values()) if isinstance(answer, dict) else answer
+        refuse_non_numbers(answer, "The oracle's answer")
         label: np.ndarray = np.ma.filled(np.ma.asarray(answer, dtype=float), np.nan).ravel()
         if not label.size or not np.isfinite(label).all():
             raise ValueError(f"The oracle returned {answer!r}; a label must be finite, not NaN.")
     except Exception as error:
         return position, _Failure(error)
-    return position, label
+    return position, (label, names)
 
 
 def _row(pool: Rows, position: int) -> Any:

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"nnGP")
 _LOCK_TIMEOUT_SECONDS = 600
 _SCHEMA = (
-    "CREATE TABLE pool (fingerprint TEXT NOT NULL, n_rows INTEGER NOT NULL)",
+    "CREATE TABLE pool (fingerprint TEXT NOT NULL, n_rows INTEGER NOT NULL, targets TEXT)",
     """CREATE TABLE asked (
         position INTEGER PRIMARY KEY,
         failure TEXT
@@ -32,6 +32,10 @@ _SCHEMA = (
 
 class StoreError(ValueError):
     """The label store cannot be used: it is damaged, too new, or for another pool."""
+
+
+class LabelMismatch(ValueError):
+    """A label has other targets than the earlier ones."""
 
 
 class State(NamedTuple):
@@ -57,11 +61,13 @@ class Store:
     def __init__(self, path: str | os.PathLike | None, fingerprint: str, n_rows: int) -> None:
         self.path = None if path is None else Path(path).expanduser().absolute()
         self._memory = _connect(":memory:") if path is None else None
+        if self.path is not None and not self.path.parent.is_dir():
+            raise FileNotFoundError(f"The store's folder {self.path.parent} does not exist.")
         with self._transaction(write=True, create=True) as db:
             if self.path is None or not self.path.stat().st_size:
                 for statement in _SCHEMA:
                     db.execute(statement)
-                db.execute("INSERT INTO pool VALUES (?, ?)", (fingerprint, n_rows))
+                db.execute("INSERT INTO pool VALUES (?, ?, NULL)", (fingerprint, n_rows))
                 db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             self._check(db, fingerprint, n_rows)
@@ -71,11 +77,6 @@ class Store:
         with self._transaction() as db:
             return self._state(db)
 
-    def n_targets(self) -> int | None:
-        """Return the number of values in a label, once there is one."""
-        with self._transaction() as db:
-            return _n_targets(db)
-
     def reserve(self, positions: np.ndarray) -> bool:
         """Mark rows as pending, unless another process has taken one of them meanwhile."""
         with self._transaction(write=True) as db:
@@ -84,11 +85,17 @@ class Store:
             db.executemany("INSERT INTO asked VALUES (?, NULL)", zip(positions.tolist()))
             return True
 
-    def add_labels(self, positions: np.ndarray, y: np.ndarray, repeat_ok: bool = False) -> None:
+    def in_order(self, y: np.ndarray, names: list[Any]) -> np.ndarray:
+        """Return labels with these names for their targets, in the store's order of targets."""
+        with self._transaction(write=True) as db:
+            return _in_order(db, y, names)
+
+    def add_labels(
+        self, positions: np.ndarray, y: np.ndarray, names: list[Any], repeat_ok: bool = False
+    ) -> None:
         """Add all the labels or none. With `repeat_ok`, one that is there already is no error."""
         with self._transaction(write=True) as db:
-            if (width := _n_targets(db)) not in (None, y.shape[1]):
-                raise ValueError(f"Each label so far has {width} values; got {y.shape[1]}.")
+            y = _in_order(db, y, names)
             for position, label in zip(
                 positions.tolist(), map(json.dumps, y.tolist()), strict=True
             ):
@@ -201,9 +208,18 @@ def _header(db: sqlite3.Connection) -> list[int]:
     return [db.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version")]
 
 
-def _n_targets(db: sqlite3.Connection) -> int | None:
-    row = db.execute("SELECT label FROM labels LIMIT 1").fetchone()
-    return len(json.loads(row[0])) if row else None
+def _in_order(db: sqlite3.Connection, y: np.ndarray, names: list[Any]) -> np.ndarray:
+    """The first names of several targets to arrive fix their order."""
+    first = db.execute("SELECT label FROM labels LIMIT 1").fetchone()
+    if first and (width := len(json.loads(first[0]))) != y.shape[1]:
+        raise LabelMismatch(f"Each label so far has {width} values; got {y.shape[1]}.")
+    if len(names := list(map(str, names))) < 2 or len(set(names)) < len(names):
+        return y
+    db.execute("UPDATE pool SET targets = ? WHERE targets IS NULL", (json.dumps(names),))
+    known = json.loads(db.execute("SELECT targets FROM pool").fetchone()[0])
+    if set(names) != set(known):
+        raise LabelMismatch(f"The targets so far are {known}; got {names}.")
+    return y[:, [names.index(name) for name in known]]
 
 
 def _label_at(db: sqlite3.Connection, position: int) -> str | None:

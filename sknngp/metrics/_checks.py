@@ -8,6 +8,8 @@ from sklearn.utils.validation import check_array
 
 def check_values(values: Any, name: str) -> np.ndarray:
     """Return finite float64 values; a single column counts as flat."""
+    if np.isscalar(values):
+        raise ValueError(f"{name} must hold one value per row; got the scalar {values!r}.")
     array = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     return array[:, 0] if array.shape[1:] == (1,) else array
 

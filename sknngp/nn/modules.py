@@ -31,6 +31,14 @@ def dropout_layers(module: nn.Module) -> dict[str, _DropoutNd]:
     return found
 
 
+def check_usable(module: nn.Module) -> None:
+    """Refuse a module that hooks cannot enter, or that has no weights yet."""
+    if isinstance(module, torch.jit.ScriptModule):
+        raise ValueError("A TorchScript module takes no hooks; pass the original nn.Module.")
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise ValueError("The module has lazy layers; call it once on some rows first.")
+
+
 def dtype_of(module: nn.Module) -> torch.dtype:
     """Return the floating-point type of the module's parameters."""
     return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)

@@ -22,7 +22,7 @@ from sknngp.nn.recipe import Recipe
 from sknngp.nn.trainers import RecipeTrainer, Setting, Trainer
 from sknngp.regressors.fitting import Fit, Labelled
 from sknngp.regressors.holdout import Seen
-from sknngp.regressors.inputs import check_device, check_rows, check_targets, dense
+from sknngp.regressors.inputs import check_device, check_rows, check_targets, column_names, dense
 from sknngp.regressors.predictor import Predictor
 from sknngp.regressors.process import Process
 from sknngp.regressors.scaling import Scaling
@@ -55,6 +55,8 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         "verbose": ["verbose"],
         "random_state": ["random_state"],
     }
+
+    __metadata_request__fit = {"X_val": True, "y_val": True}  # noqa: RUF012
 
     def fit(
         self,
@@ -95,12 +97,14 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         warm = self.warm_start and hasattr(self, "_process")
         layout = warm and self._layout()
         data = self._check_labelled(X, y, weight)
+        self._columns, self._targets = column_names(X), column_names(y)
         self.X_train_, self._y_spread = data.X, Scaling.of(data.y).scale
         if (X_val is None) != (y_val is None):
             raise ValueError("Pass both X_val and y_val, or neither.")
         valid = None
         if X_val is not None:
             X_val = dense(self._check_rows(X_val))
+            _check_alike(data.X, X_val)
             valid = Labelled(X_val, self._check_targets(y_val, len(X_val), "y_val"), None)
 
         x_scaling, y_scaling = self._scalings(data)
@@ -118,8 +122,7 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         self._seen = Seen.of(data.X, data.y, seen)
 
     def _layout(self) -> tuple:
-        names = list(getattr(self, "feature_names_in_", []))
-        return self.X_train_.shape[1:], len(self._y_spread), names
+        return self.X_train_.shape[1:], len(self._y_spread), self._columns, self._targets
 
     def _check_labelled(self, X: Rows, y: Any, weight: Any) -> Labelled:
         sizes = list(self.hidden_layer_sizes)
@@ -182,3 +185,14 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         self, module: nn.Module, probe: Tensor, rng: np.random.Generator
     ) -> tuple[Kernel, type[Process]]:
         """Return the network's kernel, and the kind of process that it defines."""
+
+
+def _check_alike(X: np.ndarray, X_val: np.ndarray) -> None:
+    """Refuse validation rows that are plainly on another scale, which would ruin the std."""
+    if len(X) >= 20:
+        spread, gap = np.ptp(X, axis=0), np.abs(np.median(X_val, axis=0) - np.median(X, axis=0))
+        if np.mean((gap > 3 * spread) & (spread > 0)) > 0.25:
+            raise ValueError(
+                "X_val lies far outside the range of X. A Pipeline transforms X_val only if it "
+                "is given transform_input=['X_val']."
+            )

@@ -144,6 +144,12 @@ class Fit:
                 f"The module has {kernel.n_targets} outputs, but y has {self.data.y.shape[1]} "
                 "targets."
             )
+        scaling = self.model._y_scaling
+        if kernel.is_bounded and (scaling.mean.any() or (scaling.scale != 1).any()):
+            raise ValueError(
+                "The module ends in a bounded activation, so it cannot reach standardised "
+                "targets. Remove that layer, or set scale_targets=False."
+            )
         return kind(kernel, self.model._x_scaling, self.device)
 
     def _process(self, module: nn.Module, train: Labelled) -> Process:

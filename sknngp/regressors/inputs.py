@@ -13,18 +13,16 @@ from sknngp._rows import Rows
 
 def check_rows(estimator: BaseEstimator, X: Rows, reset: bool = False) -> Any:
     """Return X as a finite numeric array or CSR matrix, without copying an array."""
-    _refuse_masked(X, "X")
+    refuse_non_numbers(X, "X")
     try:
         rows = validate_data(
             estimator, _untensor(X), reset=reset, accept_sparse="csr", allow_nd=True
         )
         if rows.dtype.kind in "biuf":
             return rows
-        if rows.dtype.kind in "mM":
-            raise ValueError("X holds dates or durations. Convert them to numbers first.")
         return check_array(rows, dtype=np.float64, allow_nd=True, input_name="X")
     except (TypeError, ValueError) as error:
-        if names := [name for name in getattr(X, "columns", ()) if not _is_numeric(X[name])]:
+        if names := [name for name in column_names(X) if not _is_numeric(X[name])]:
             raise ValueError(
                 f"The columns {names} of X hold text or other values that are not numbers. "
                 "Encode them first, for example with a ColumnTransformer in a Pipeline."
@@ -36,7 +34,9 @@ def check_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     """Return finite labels as a new float64 array of shape (n_rows, n_targets)."""
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
-    _refuse_masked(y, name)
+    refuse_non_numbers(y, name)
+    if np.isscalar(y):
+        raise ValueError(f"{name} must hold one label per row; got the scalar {y!r}.")
     y = check_array(
         _untensor(y), ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name=name
     )
@@ -64,9 +64,29 @@ def _untensor(values: Any) -> Any:
     return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
 
 
-def _refuse_masked(values: Any, name: str) -> None:
+def refuse_non_numbers(values: Any, name: str) -> None:
+    """Refuse what would otherwise be cast to a float without a word."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Fill them, or drop their rows.")
+    if isinstance(values, list | tuple):
+        values = values[0] if values else None
+    types = values.dtypes if hasattr(values, "columns") else [getattr(values, "dtype", None)]
+    # The first test is for NumPy and pandas, the second for polars.
+    if any(
+        getattr(t, "kind", "") in ("m", "M") or getattr(t, "is_temporal", bool)() for t in types
+    ):
+        raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
+
+
+def column_names(table: Any) -> list[Any]:
+    """Return a frame's column names, or an empty list."""
+    return list(getattr(table, "columns", ()))
+
+
+def check_order(table: Any, expected: list[Any], name: str) -> None:
+    """Refuse a frame that has the expected columns in another order."""
+    if (names := column_names(table)) != expected and set(names) == set(expected):
+        raise ValueError(f"The columns of {name} must be in the same order as {expected}.")
 
 
 def _is_numeric(column: Any) -> bool:
@@ -75,4 +95,4 @@ def _is_numeric(column: Any) -> bool:
         values.astype(np.complex128)
     except (TypeError, ValueError):
         return False
-    return values.dtype.kind not in "mM"
+    return True

@@ -33,6 +33,8 @@ class NNGPRegressor(ModuleRegressor):
         Take `module` as trained: neither train it nor scale its inputs and outputs.
     scale_inputs : bool, default=True
         Standardise each column, or inputs of more dimensions as a whole.
+    scale_targets : bool, default=True
+        Standardise the targets. Turn it off for a module whose output is bounded.
     hidden_layer_sizes : sequence of int, default=(96, 96, 96, 96)
         The layers of the built-in network.
     activation : {"silu", "relu", "leaky_relu", "tanh"}, default="silu"

@@ -9,6 +9,7 @@ from skorch import NeuralNet
 from torch import nn
 
 from sknngp.nn.losses import SquaredError
+from sknngp.nn.modules import check_usable
 from sknngp.nn.trainers import Setting, SkorchTrainer, Trainer
 from sknngp.regressors.base import BaseRegressor
 from sknngp.regressors.fitting import Fit, Labelled
@@ -29,12 +30,14 @@ class ModuleRegressor(BaseRegressor, _Module):
 
     prefit: bool = False
     scale_inputs: bool = True
+    scale_targets: bool = True
     heteroscedastic: bool = True
 
     _parameter_constraints: ClassVar[dict] = BaseRegressor._parameter_constraints | {
         "module": [callable, NeuralNet, None],
         "prefit": ["boolean"],
         "scale_inputs": ["boolean"],
+        "scale_targets": ["boolean"],
         "heteroscedastic": ["boolean"],
     }
 
@@ -45,6 +48,8 @@ class ModuleRegressor(BaseRegressor, _Module):
         return twin
 
     def _train(self, fit: Fit, start: nn.Module | None, seen: Seen | None) -> None:
+        if isinstance(self.module, nn.Module):
+            check_usable(self.module)
         if not self.prefit:
             return fit.train(start, seen)
         trained = getattr(self.module, "module_", self.module)
@@ -56,9 +61,14 @@ class ModuleRegressor(BaseRegressor, _Module):
         return fit.adopt(trained)
 
     def _scalings(self, data: Labelled) -> tuple[Scaling, Scaling]:
-        if self.prefit:
-            return Scaling.identity(), Scaling.identity(data.y.shape[1])
-        return Scaling.of(data.X) if self.scale_inputs else Scaling.identity(), Scaling.of(data.y)
+        x_scaling, y_scaling = Scaling.identity(), Scaling.identity(data.y.shape[1])
+        if self.scale_inputs and not self.prefit:
+            # Only the embedding can take the huge values that scaling by the bulk leaves.
+            tames = self._built_in and self.embedding and data.X.ndim == 2
+            x_scaling = Scaling.of_bulk(data.X) if tames else Scaling.of(data.X)
+        if self.scale_targets and not self.prefit:
+            y_scaling = Scaling.of(data.y)
+        return x_scaling, y_scaling
 
     def _trainer(self, start: nn.Module | None, setting: Setting) -> Trainer:
         if isinstance(self.module, NeuralNet):

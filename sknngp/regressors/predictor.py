@@ -14,7 +14,7 @@ from sknngp._rows import Rows, count
 from sknngp.gp import Posterior
 from sknngp.regressors.calibration import Calibration
 from sknngp.regressors.holdout import Seen
-from sknngp.regressors.inputs import check_rows, check_targets
+from sknngp.regressors.inputs import check_order, check_rows, check_targets
 from sknngp.regressors.process import Process
 from sknngp.regressors.quantiles import ErrorDistribution
 from sknngp.regressors.scaling import Scaling
@@ -32,6 +32,8 @@ class Predictor(RegressorMixin, BaseEstimator):
     _process: Process
     _calibration: Calibration
     _errors: list[ErrorDistribution] | None
+    _columns: list[Any]
+    _targets: list[Any]
     _seen: Seen
     _x_scaling: Scaling
     _y_scaling: Scaling
@@ -233,6 +235,9 @@ class Predictor(RegressorMixin, BaseEstimator):
 
     def _check_rows(self, X: Rows) -> Any:
         check_is_fitted(self)
+        # scikit-learn checks names only if they are strings.
+        if not hasattr(self, "feature_names_in_"):
+            check_order(X, self._columns, "X")
         X = check_rows(self, X)
         if X.shape[1:] != self.X_train_.shape[1:]:
             raise ValueError(
@@ -242,6 +247,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         return X
 
     def _check_targets(self, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+        check_order(y, self._targets, name)
         y = check_targets(y, n_rows, name)
         if y.shape[1] != len(self._y_spread):
             raise ValueError(f"{name} has {y.shape[1]} targets, not {len(self._y_spread)}.")

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
+from sknngp._rows import thinned
+
 # A warm start keeps its scaling until the data's spread or centre moves by this factor.
 _MOST_DRIFT = 5.0
+# A column is wild if its std is this many times the range of its middle 80%.
+_WILD = 30.0
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,16 @@ class Scaling:
         constant = np.sqrt(scaler.var_) != scaler.scale_
         sized = constant & (scaler.mean_ != 0)
         return cls(scaler.mean_, np.where(sized, np.abs(scaler.mean_), scaler.scale_))
+
+    @classmethod
+    def of_bulk(cls, table: np.ndarray) -> "Scaling":
+        """Like `of`, except that a few wild values cannot flatten the rest of their column."""
+        plain = cls.of(table)
+        low, middle, high = np.quantile(table[thinned(len(table), 10_000)], [0.1, 0.5, 0.9], axis=0)
+        wild = (high > low) & (plain.scale > _WILD * (high - low))
+        return cls(
+            np.where(wild, middle, plain.mean), np.where(wild, (high - low) / 2, plain.scale)
+        )
 
     @classmethod
     def identity(cls, width: int = 1) -> "Scaling":

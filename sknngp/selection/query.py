@@ -6,8 +6,10 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -98,7 +100,10 @@ class BatchQuery(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             if unset:
                 estimator.set_params(**dict.fromkeys(unset, copy.deepcopy(self.random_state)))
         if sample_weight is not None:
-            fit_params["sample_weight"] = sample_weight
+            step, prefix = estimator, ""
+            while isinstance(step, Pipeline) and not get_config()["enable_metadata_routing"]:
+                step, prefix = step[-1], f"{prefix}{step.steps[-1][0]}__"
+            fit_params[f"{prefix}sample_weight"] = sample_weight
         return self._fit(estimator, X, y, **fit_params)
 
     def _template(self) -> Any:

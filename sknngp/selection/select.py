@@ -139,8 +139,9 @@ def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _encode(encoder: Encoder, rows: Rows, name: str) -> list[np.ndarray]:
-    if count(rows) and len(getattr(rows, "shape", ())) == 1 and not encoder.transformers:
-        raise ValueError(f"{name} takes rows, such as X_pool[positions]; got a 1D array.")
+    first = np.asarray(rows[:1]) if isinstance(rows, list | tuple | np.ndarray) else None
+    if first is not None and first.shape == (1,) and first.dtype.kind in "iuf":
+        raise ValueError(f"{name} takes rows, such as X_pool[positions]; got plain numbers.")
     return encoder(rows) if count(rows) else []
 
 

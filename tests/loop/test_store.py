@@ -71,6 +71,8 @@ def test_a_resumed_campaign_picks_what_an_unbroken_one_would(tmp_path, pool):
         ([9, 1.5], [1, 2], "whole numbers"),
         ([True, False], [1, 2], "whole numbers"),
         ([9, 10], [1, np.nan], "NaN"),
+        ([9, 10], pd.Series([1, 2], index=[10, 9]), "in another"),
+        ([9], np.array([1], "m8[s]"), "durations"),
         ([9, 10], [1], "1 labels for 2 rows"),
         ([9], [[1, 2]], "has 1 values"),
     ],
@@ -187,3 +189,14 @@ def test_two_processes_at_once_lose_nothing_and_share_no_row(tmp_path):
     positions, y = campaign(args[0]).labels()
     assert len(positions) == 160
     assert_array_equal(positions, y)
+
+
+def test_named_targets_are_matched_by_name(tmp_path):
+    campaign(path := tmp_path / "run.sqlite").tell([1], pd.DataFrame({"u": [1], "v": [100]}))
+    learner = campaign(path)
+    learner.tell([2], pl.DataFrame({"v": [200], "u": [2]}))
+    learner.tell(3, pd.Series({"v": 300, "u": 3}))
+    learner.run(lambda row: {"v": 400, "u": 4}, max_labels=4, verbose=False)
+    assert learner.labels()[1].tolist() == [[n, 100 * n] for n in (1, 2, 3, 4)]
+    with pytest.raises(ValueError, match="targets so far"):
+        learner.tell([9], pd.DataFrame({"u": [1], "w": [1]}))

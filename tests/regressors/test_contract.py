@@ -173,6 +173,9 @@ def spoil(values, bad):
         (lambda X, y: (np.ma.masked_greater(X, 1), y), "masked"),
         (lambda X, y: (pd.DataFrame(X, columns=list("abc")).assign(b="red"), y), r"\['b'\].*text"),
         (lambda X, y: (pl.DataFrame(X).with_columns(cut=pl.lit("Good")), y), r"\['cut'\].*text"),
+        (lambda X, y: (X, pd.Series(pd.to_timedelta(y, "s"))), "durations"),
+        (lambda X, y: (pl.DataFrame(X).with_columns(t=pl.date(2020, 1, 1)), y), "dates"),
+        (lambda X, y: (X, y, None, 100 * X + 1000, y), "transform_input"),
         (lambda X, y: (X, y[1:]), "79 labels for 80 rows"),
         (lambda X, y: (X[:0], y[:0]), "0 sample"),
         (lambda X, y: (X[:, :, None], y), "takes a table"),
@@ -245,3 +248,16 @@ def test_a_gpu_model_gives_the_same_results_without_its_gpu(
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     assert_allclose(both(pickle.loads(image), pool), expected, rtol=1e-6)
     assert_array_equal(pickle.loads(image).select(pool), picks)
+
+
+def test_reordered_targets_and_numbered_columns_are_refused(data):
+    X, y = pd.DataFrame(data[0]), pd.DataFrame({"u": data[1], "v": -data[1]})
+    with pytest.raises(ValueError, match="y_val must be in the same order"):
+        small().fit(X, y, X_val=X, y_val=y[["v", "u"]])
+    with pytest.raises(ValueError, match="X must be in the same order"):
+        small().fit(X, y).predict(X[[2, 1, 0]])
+
+
+def test_one_wild_input_does_not_flatten_its_column(data):
+    model = small(max_steps=100, calibrate=False).fit(spoil(data[0], 999_999), data[0][:, 1])
+    assert model.score(data[0], data[0][:, 1]) > 0.8

@@ -97,3 +97,11 @@ def test_a_skorch_net_takes_weights(data):
 def test_a_module_class_can_be_inspected_and_printed():
     assert NNGPRegressor(Net).get_params()["module"] is Net
     assert "Net" in repr(NNGPRegressor(Net))
+
+
+def test_a_bounded_output_needs_unscaled_targets(data):
+    torch.manual_seed(0)
+    X, y, module = data[0], np.exp(data[0][:, 0] / 2), Net().append(nn.Softplus())
+    with pytest.raises(ValueError, match="scale_targets=False"):
+        NNGPRegressor(module).fit(X, y)
+    assert NNGPRegressor(module, scale_targets=False, calibrate=False).fit(X, y).score(X, y) > 0.9

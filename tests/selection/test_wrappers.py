@@ -130,3 +130,17 @@ def test_reordered_columns_are_refused(data, pool):
     fitted = small().fit(frame(data[0])[list("abc")], data[1])
     with pytest.raises(ValueError, match="same order"):
         select_batch(fitted, frame(pool)[list("cab")], 2)
+
+
+def test_weights_reach_the_end_of_a_pipeline(data):
+    query = BatchQuery(make_pipeline(StandardScaler(), small())).fit(*data, np.arange(80) < 30)
+    assert len(query.estimator_[-1].X_train_) == 30
+
+
+def test_a_pipeline_can_transform_the_validation_rows(data, pool):
+    (X, y), scale = data, StandardScaler().fit(data[0][:60] + 50).transform
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), small(), transform_input=["X_val"])
+        pipeline.fit(X[:60] + 50, y[:60], X_val=X[60:] + 50, y_val=y[60:])
+    by_hand = small().fit(scale(X[:60] + 50), y[:60], X_val=scale(X[60:] + 50), y_val=y[60:])
+    assert_allclose(pipeline[-1].jitter_, by_hand.jitter_)
