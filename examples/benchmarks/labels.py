@@ -30,6 +30,13 @@ METHODS = {
     "field": [*OURS, "bmdal_reg"],
     "small": ["variance_reduction", "random", "gaussian_process", "greedy_x@1", "greedy_xy@1"],
 }
+LEGEND = {
+    "variance_reduction": "sknngp, default",
+    "random": "sknngp, random",
+    "lcmd": "sknngp, LCMD",
+    "bmdal_reg": "bmdal_reg, LCMD",
+    "gaussian_process": "Gaussian process, largest std",
+}
 METRICS = {"rmse": "RMSE", "mae": "MAE", "max_error": "maximum error"}
 
 
@@ -63,13 +70,15 @@ def pick_with_skactiveml(method, model, X, y, X_pool, size, seed) -> np.ndarray:
     from skactiveml.regressor import SklearnRegressor
 
     scaler = StandardScaler().fit(X_pool)
-    problem = {"X": scaler.transform(X), "y": y, "candidates": scaler.transform(X_pool)}
+    # Their time and memory grow with the square of the candidates.
+    offered = np.random.default_rng([seed, len(X)]).permutation(len(X_pool))[:2000]
+    problem = {"X": scaler.transform(X), "y": y, "candidates": scaler.transform(X_pool[offered])}
     if method == "greedy_x":
-        return GreedySamplingX(random_state=seed).query(**problem, batch_size=size)
+        return offered[GreedySamplingX(random_state=seed).query(**problem, batch_size=size)]
     unscaled = make_pipeline(FunctionTransformer(scaler.inverse_transform), model)
     reg = SklearnRegressor(FrozenEstimator(unscaled)).fit(problem["X"], y)
     strategy = GreedySamplingTarget(random_state=seed)
-    return strategy.query(**problem, reg=reg, fit_reg=False, batch_size=size)
+    return offered[strategy.query(**problem, reg=reg, fit_reg=False, batch_size=size)]
 
 
 def method_of(name: str, settings: dict) -> tuple[Callable, Callable]:
@@ -111,13 +120,13 @@ def campaign(
     return rows
 
 
-def labels_to_reach(curve: pd.Series, target: float) -> float:
-    """Return where a curve of log errors by label count first falls to `target`."""
+def labels_needed(curve: pd.Series) -> str:
+    """Return where a curve of log error ratios, by label count, first falls to zero."""
     n_labels, values = curve.index.to_numpy(), curve.to_numpy()
-    if not (reached := values <= target).any():
-        return np.inf
+    if not (reached := values <= 0).any():
+        return "not reached"
     around = slice(max(reached.argmax() - 1, 0), reached.argmax() + 1)
-    return float(np.interp(-target, -values[around], n_labels[around]))
+    return f"{np.interp(0, -values[around], n_labels[around]):.0f}"
 
 
 def report(results: pd.DataFrame, out: Path) -> None:
@@ -142,10 +151,7 @@ def report(results: pd.DataFrame, out: Path) -> None:
     summary["seeds"] = results.groupby("method").seed.nunique()
     # Each run's curve, over the final error of the random run on the same split.
     curves = np.log(wide["rmse"].div(final["rmse"]["random"], axis=0))
-    needed = curves.groupby("n_labels").mean().apply(labels_to_reach, target=0)
-    summary["labels to match random"] = needed.map(
-        lambda n: f"{n:.0f}" if n <= last else "not reached"
-    )
+    summary["labels to match random"] = curves.groupby("n_labels").mean().apply(labels_needed)
     harness.show(f"Relative to random selection at {last} labels", summary)
 
     def by_table(ratios: pd.DataFrame) -> pd.DataFrame:
@@ -158,7 +164,7 @@ def report(results: pd.DataFrame, out: Path) -> None:
     ours = curves["variance_reduction"].groupby(["n_labels", "table"]).mean().unstack()
     harness.show(
         "Labels with which the default matches random",
-        ours.apply(labels_to_reach, target=0).round().to_frame("labels"),
+        ours.apply(labels_needed).to_frame("labels"),
     )
     rivals = [m for m in ("lcmd", "bmdal_reg", "gaussian_process") if m in methods]
     if rivals:
@@ -171,7 +177,7 @@ def report(results: pd.DataFrame, out: Path) -> None:
     drawn = {}
     for method in [m for m in methods if summary.seeds[m] == summary.seeds.max()]:
         by_seed = np.exp(curves[method].groupby(["seed", "n_labels"]).mean().unstack())
-        drawn[method] = by_seed.columns, by_seed.to_numpy()
+        drawn[LEGEND.get(method, method)] = by_seed.columns, by_seed.to_numpy()
     display = LearningCurveDisplay(drawn, "Test RMSE over random's final RMSE").plot()
     display.ax_.axhline(1, color="grey", linestyle=":")
     display.ax_.set_title(f"Geometric mean of {results.table.nunique()} tables")

@@ -160,7 +160,7 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
                 f"The built-in network takes a table, but X has {self.X_train_.ndim} dimensions. "
                 "Flatten its rows, or pass a module of your own."
             )
-        return self.X_train_.shape[1]
+        return self._x_scaling.apply(self.X_train_[:1]).shape[1]
 
     @property
     def _built_in(self) -> bool:

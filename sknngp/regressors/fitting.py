@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # The share of the steps spent before the held-out rows join.
 _FIRST_SHARE = 0.6
+# An error this many times larger, on at least this many rows, is more than chance.
+_RELAPSE, _RELAPSE_ROWS = 1.3, 100
 _PROBE_ROWS = 6
 _SNAPSHOT_ROWS = 10_000
 
@@ -93,7 +95,11 @@ class Fit:
             last_cycle = trainer.finish if held_out else trainer.cycle
             last_cycle(self._examples(data), watched, 1 - _FIRST_SHARE if continues else 1.0)
             bar.total = bar.n
-        self._conclude(model, trainer.module, data, self.valid)
+        if self.evidence and held is not None and self._relapsed(trainer.module, held):
+            self.evidence = []  # The earlier errors would flatter this network.
+        else:
+            held = self.valid
+        self._conclude(model, trainer.module, data, held)
         self._check_converged()
         model.history_ = trainer.history()
 
@@ -165,6 +171,14 @@ class Fit:
         residuals = self.model._y_scaling.apply(held.y) - mean
         self.evidence.append((HeldOut(residuals, epistemic, noise), held.weights))
         self.last = process
+
+    def _relapsed(self, module: nn.Module, held: Labelled) -> bool:
+        """Say whether the network fits the held-out rows worse now that it has trained on them."""
+        if len(held.y) < _RELAPSE_ROWS:
+            return False
+        now = self.model._y_scaling.apply(held.y) - self._kernel(module).network_mean(held.X)
+        before = self.evidence[-1][0].residuals
+        return bool(np.linalg.norm(now) > _RELAPSE * np.linalg.norm(before))
 
     def _fit_noise(self, process: Process, train: Labelled) -> None:
         if self.model._models_noise:

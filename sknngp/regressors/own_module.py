@@ -14,7 +14,7 @@ from sknngp.nn.trainers import Setting, SkorchTrainer, Trainer
 from sknngp.regressors.base import BaseRegressor
 from sknngp.regressors.fitting import Fit, Labelled
 from sknngp.regressors.holdout import Seen
-from sknngp.regressors.scaling import Scaling
+from sknngp.regressors.scaling import Scaling, TableScaling
 
 
 @dataclass(repr=False, eq=False)
@@ -63,9 +63,8 @@ class ModuleRegressor(BaseRegressor, _Module):
     def _scalings(self, data: Labelled) -> tuple[Scaling, Scaling]:
         x_scaling, y_scaling = Scaling.identity(), Scaling.identity(data.y.shape[1])
         if self.scale_inputs and not self.prefit:
-            # Only the embedding can take the huge values that scaling by the bulk leaves.
-            tames = self._built_in and self.embedding and data.X.ndim == 2
-            x_scaling = Scaling.of_bulk(data.X) if tames else Scaling.of(data.X)
+            default = self._built_in and self.embedding and data.X.ndim == 2
+            x_scaling = (TableScaling if default else Scaling).of(data.X)
         if self.scale_targets and not self.prefit:
             y_scaling = Scaling.of(data.y)
         return x_scaling, y_scaling

@@ -91,7 +91,11 @@ class Process:
         return total.cpu()
 
     def mean(self, X: Any) -> np.ndarray:
-        """Return the mean alone, which needs no features."""
+        """Return the mean alone."""
+        return self.network_mean(X)
+
+    def network_mean(self, X: Any) -> np.ndarray:
+        """Return the network's own mean, which needs no features and no anchors."""
         kernel = self.kernel.to(self.device)
         mean = np.empty((X.shape[0], kernel.n_targets))
         for rows in kernel.chunks(len(mean)):

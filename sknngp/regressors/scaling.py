@@ -11,6 +11,9 @@ from sknngp._rows import thinned
 _MOST_DRIFT = 5.0
 # A column is wild if its std is this many times the range of its middle 80%.
 _WILD = 30.0
+# Principal components count as faint between these variances, in tables of this size.
+_FAINT = (1e-7, 1e-2)
+_FAINT_FEWEST_ROWS, _FAINT_MOST_COLUMNS = 3000, 128
 
 
 @dataclass(frozen=True)
@@ -32,16 +35,6 @@ class Scaling:
         return cls(scaler.mean_, np.where(sized, np.abs(scaler.mean_), scaler.scale_))
 
     @classmethod
-    def of_bulk(cls, table: np.ndarray) -> "Scaling":
-        """Like `of`, except that a few wild values cannot flatten the rest of their column."""
-        plain = cls.of(table)
-        low, middle, high = np.quantile(table[thinned(len(table), 10_000)], [0.1, 0.5, 0.9], axis=0)
-        wild = (high > low) & (plain.scale > _WILD * (high - low))
-        return cls(
-            np.where(wild, middle, plain.mean), np.where(wild, (high - low) / 2, plain.scale)
-        )
-
-    @classmethod
     def identity(cls, width: int = 1) -> "Scaling":
         """Leave values as they are."""
         return cls(np.zeros(width), np.ones(width))
@@ -57,4 +50,36 @@ class Scaling:
     def resembles(self, other: "Scaling") -> bool:
         """Say whether data that `other` standardises are still well scaled by this map."""
         stretch = np.maximum(other.scale / self.scale, self.scale / other.scale)
-        return bool(np.all(np.maximum(stretch, np.abs(self.apply(other.mean))) < _MOST_DRIFT))
+        return bool(
+            np.all(np.maximum(stretch, np.abs(other.mean - self.mean) / self.scale) < _MOST_DRIFT)
+        )
+
+
+@dataclass(frozen=True)
+class TableScaling(Scaling):
+    """The scaling for the default network, whose embedding can take huge values.
+
+    A few wild values do not flatten the rest of their column. And as gradient descent barely
+    sees small differences between nearly collinear columns, those faint principal components
+    are appended, standardised.
+    """
+
+    faint: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "TableScaling":
+        plain, (n_rows, n_columns) = Scaling.of(values), values.shape
+        low, middle, high = np.quantile(values[thinned(n_rows, 10_000)], [0.1, 0.5, 0.9], axis=0)
+        wild = (high > low) & (plain.scale > _WILD * (high - low))
+        faint = np.empty((n_columns, 0))
+        if n_rows >= _FAINT_FEWEST_ROWS and n_columns <= _FAINT_MOST_COLUMNS and not wild.any():
+            standard = plain.apply(values)
+            variances, axes = np.linalg.eigh(standard.T @ standard / n_rows)
+            kept = (variances > _FAINT[0]) & (variances < _FAINT[1])
+            faint = axes[:, kept] / np.sqrt(variances[kept])
+        scale = np.where(wild, (high - low) / 2, plain.scale)
+        return cls(np.where(wild, middle, plain.mean), scale, faint)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        standard = super().apply(values)
+        return np.hstack([standard, standard @ self.faint]) if self.faint.size else standard

@@ -19,10 +19,10 @@ from sknngp.regressors import NNGPRegressor
 from sknngp.selection.rules import RULES
 from sknngp.selection.select import check_strategy, make_rule, pick, select_batch
 from sknngp.selection.spread import DistanceKernel
-from sknngp.selection.unwrap import unwrap
+from sknngp.selection.unwrap import Query, unwrap
 
 
-class BatchQuery(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
+class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """Fit a regressor, and choose the rows to label next.
 
     It can be tuned, be the last step of a Pipeline, and serve as a modAL query strategy.

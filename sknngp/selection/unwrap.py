@@ -17,6 +17,13 @@ from sknngp.selection.sources import NetworkSource, Source, source_of
 _MOST_VALUES_AT_ONCE = 2**19
 
 
+class Query:
+    """What `unwrap` needs to know of `BatchQuery`, which is built on it."""
+
+    estimator_: Any
+    X_labelled_: Rows
+
+
 @dataclass(frozen=True)
 class Encoder:
     """Takes the user's rows through the transformers to the source's inputs."""
@@ -103,7 +110,7 @@ def unwrap(fitted: Any) -> Unwrapped:
         elif isinstance(fitted, TransformedTargetRegressor):
             check_is_fitted(fitted)
             fitted = fitted.regressor_
-        elif hasattr(type(fitted), "select"):
+        elif isinstance(fitted, Query):
             check_is_fitted(fitted)
             queries.append((fitted, len(transformers)))
             fitted = fitted.estimator_

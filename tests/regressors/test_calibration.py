@@ -138,3 +138,20 @@ def test_calibration_changes_neither_the_mean_nor_the_picks(model, data, pool):
     raw = small(max_steps=120, calibrate=False, heteroscedastic=False).fit(*data)
     assert_allclose(raw.predict(pool), model.predict(pool))
     assert_allclose(select_batch(raw, pool, 9), select_batch(model, pool, 9))
+
+
+def test_a_signal_between_nearly_collinear_columns_is_found():
+    common, signal = np.random.default_rng(0).normal(size=(2, 3000))
+    X = np.column_stack([common, common + 0.002 * signal])
+    assert small(max_steps=100).fit(X, signal).score(X, signal) > 0.95
+
+
+def test_the_std_follows_a_network_that_gets_worse_in_the_last_cycle():
+    class Spoil(Callback):
+        def on_train_end(self, net, X, **kwargs):
+            if len(X) == 800:
+                net.module_[-1].weight.data *= 0.5
+
+    X = np.random.default_rng(0).normal(size=(1600, 2))
+    model = small(max_steps=150, callbacks=[Spoil()]).fit(X[:800], X[:800, 0])
+    assert interval_coverage(X[800:, 0], *model.predict(X[800:], return_std=True)) > 0.8
