@@ -129,7 +129,7 @@ def uci(args, out: Path) -> None:
     results = harness.run_jobs(
         partial(uci_job, data_dir=args.data_dir, quick=args.quick), jobs, out, args.jobs
     )
-    table = results.groupby("table")[["nll", "rmse"]].agg(harness.mean_and_error)
+    table = results.groupby("table")[["nll"]].agg(harness.mean_and_error)
     harness.show(
         "NNGPRegressor on the UCI splits", table.assign(published_nll=pd.Series(PUBLISHED_NLL))
     )

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 # The share of the steps spent before the held-out rows join.
 _FIRST_SHARE = 0.6
-# An error this many times larger, on at least this many rows, is more than chance.
-_RELAPSE, _RELAPSE_ROWS = 1.3, 100
+# On this many rows, an RMSE this much larger or an MSE this much smaller is more than chance.
+_TELLING_ROWS, _RELAPSE, _UNFINISHED = 100, 1.3, 0.4
 _PROBE_ROWS = 6
 _SNAPSHOT_ROWS = 10_000
 
@@ -95,11 +95,10 @@ class Fit:
             last_cycle = trainer.finish if held_out else trainer.cycle
             last_cycle(self._examples(data), watched, 1 - _FIRST_SHARE if continues else 1.0)
             bar.total = bar.n
-        if self.evidence and held is not None and self._relapsed(trainer.module, held):
-            self.evidence = []  # The earlier errors would flatter this network.
-        else:
-            held = self.valid
-        self._conclude(model, trainer.module, data, held)
+        if self.last is not None and held is not None and len(held.y) >= _TELLING_ROWS:
+            self._revise(self.last, self._kernel(trainer.module), data.take(~mask), held)
+        relapsed = bool(held_out) and not self.evidence
+        self._conclude(model, trainer.module, data, held if relapsed else self.valid)
         self._check_converged()
         model.history_ = trainer.history()
 
@@ -172,13 +171,22 @@ class Fit:
         self.evidence.append((HeldOut(residuals, epistemic, noise), held.weights))
         self.last = process
 
-    def _relapsed(self, module: nn.Module, held: Labelled) -> bool:
-        """Say whether the network fits the held-out rows worse now that it has trained on them."""
-        if len(held.y) < _RELAPSE_ROWS:
-            return False
-        now = self.model._y_scaling.apply(held.y) - self._kernel(module).network_mean(held.X)
-        before = self.evidence[-1][0].residuals
-        return bool(np.linalg.norm(now) > _RELAPSE * np.linalg.norm(before))
+    def _revise(self, before: Process, now: Process, train: Labelled, held: Labelled) -> None:
+        """Correct the held-out errors if the last cycle changed the network a great deal."""
+
+        def error(process: Process, data: Labelled) -> np.ndarray:
+            X, y, _ = data.take(thinned(len(data.y), 2000))
+            residuals = self.model._y_scaling.apply(y) - process.network_mean(X)
+            return np.mean(residuals**2, axis=0) + 1e-30
+
+        unseen = error(before, held)
+        if error(now, held).sum() > _RELAPSE**2 * unseen.sum():
+            self.evidence = []  # It is worse on rows that it has seen than it was on unseen ones.
+            return
+        # If it had simply not converged, its unseen error fell as far as its training error.
+        share = (np.maximum(unseen - error(before, train), 0) + error(now, train)) / unseen
+        factor = np.sqrt(np.where(share < _UNFINISHED, share, 1))
+        self.evidence = [(e._replace(residuals=e.residuals * factor), w) for e, w in self.evidence]
 
     def _fit_noise(self, process: Process, train: Labelled) -> None:
         if self.model._models_noise:

@@ -47,8 +47,8 @@ class Twice(nn.Module):
 
 def mlp(n_out=1):
     return nn.Sequential(
-        *(nn.Linear(3, 32), nn.BatchNorm1d(32), nn.Dropout(0.1, inplace=True), nn.ReLU(True)),
-        *(nn.Linear(32, 32), nn.SiLU(), nn.Dropout(0.2), nn.Linear(32, n_out)),
+        *(nn.Linear(3, 32), nn.BatchNorm1d(32), nn.Dropout(0.04, inplace=True), nn.ReLU(True)),
+        *(nn.Linear(32, 32), nn.SiLU(), nn.Dropout(0.1), nn.Linear(32, n_out)),
     )
 
 
