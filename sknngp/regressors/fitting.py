@@ -95,8 +95,8 @@ class Fit:
             last_cycle = trainer.finish if held_out else trainer.cycle
             last_cycle(self._examples(data), watched, 1 - _FIRST_SHARE if continues else 1.0)
             bar.total = bar.n
-        if self.last is not None and held is not None and len(held.y) >= _TELLING_ROWS:
-            self._revise(self.last, self._kernel(trainer.module), data.take(~mask), held)
+        if continues and self.last and held and len(held.y) >= _TELLING_ROWS:
+            self._revise(self.last, self._kernel(trainer.module), train, held)
         relapsed = bool(held_out) and not self.evidence
         self._conclude(model, trainer.module, data, held if relapsed else self.valid)
         self._check_converged()
