@@ -139,7 +139,9 @@ def test_a_dask_cluster_serves_through_joblib(pool):
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_frames_with_text_a_pipeline_and_initial_rows(pool, frame):
     table = frame({"x": pool[:, 0], "n": np.arange(300), "kind": ["a", "b", "c"] * 100})
-    encode = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    encode = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["kind"]), remainder="passthrough"
+    )
     query = make_pipeline(encode, BatchQuery(small(), 4))
     assert len(ActiveLearner(query, table).ask()) == 4
     learner = ActiveLearner(query, table[9:], X_initial=table[:9], y_initial=np.c_[:9, :9])
