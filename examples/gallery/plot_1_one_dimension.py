@@ -14,7 +14,7 @@ from sknngp import NNGPRegressor, select_batch
 rng = np.random.default_rng(0)
 X = np.r_[rng.uniform(-3, -1, 40), rng.uniform(1.2, 3, 40)][:, None]
 y = np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=len(X))
-pool = np.linspace(-3.5, 3.5, 400)[:, None]
+pool = np.linspace(-2.9, 2.9, 400)[:, None]
 
 model = NNGPRegressor(random_state=0).fit(X, y)
 picks = select_batch(model, pool, 3, "max_variance")
@@ -28,9 +28,10 @@ top.set(ylabel="y")
 top.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
 for n in range(len(picks) + 1):
     variance = model.posterior_variance(pool, anchors=np.vstack([X, pool[picks[:n]]]))
-    (line,) = bottom.plot(pool, variance, label=f"After pick {n}" if n else "Before picking")
+    label = f"After pick {n}" if n else "Before picking"
+    bottom.plot(pool, variance, label=label, linewidth=4 - n)
     if n < len(picks):
-        bottom.plot(pool[picks[n]], variance[picks[n]], "v", color=line.get_color())
-bottom.set(xlabel="x", ylabel="Posterior variance (▼ the next pick)", yscale="log")
+        bottom.plot(pool[picks[n]], variance[picks[n]], "kv", zorder=3)
+bottom.set(xlabel="x", ylabel="Posterior variance (▼ picks)", yscale="log")
 bottom.legend(ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False, fontsize=9)
 plt.show()

@@ -29,7 +29,7 @@ for _ in range(400):
 model = NNGPRegressor(network, prefit=True, inference_dropout=0.1)
 model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
 
-pool = torch.linspace(-4, 4, 300)[:, None].numpy()
+pool = torch.linspace(-3, 3, 300)[:, None].numpy()
 picks = pool[select_batch(model, pool, 4)]
 plt.fill_between(pool[:, 0], *model.predict_interval(pool), alpha=0.25, label="90% interval")
 plt.plot(pool, model.predict(pool), label="The network")
