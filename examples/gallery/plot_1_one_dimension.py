@@ -3,7 +3,7 @@ Variance shrinks with each pick
 ===============================
 
 The band is the 90% interval of a new label. Below it, the posterior variance falls around each
-pick, with no label and no retraining.
+pick, with no label and no retraining. Labels are noisy, so one does not close the gap.
 """
 
 import matplotlib.pyplot as plt
