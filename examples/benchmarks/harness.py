@@ -78,6 +78,15 @@ def curves(results: pd.DataFrame, measure: str) -> dict[str, tuple]:
     return {method: (table.columns, table.to_numpy()) for method, table in by_seed.items()}
 
 
+def labels_needed(curve: pd.Series) -> str:
+    """Return where a curve of log error ratios, by label count, first falls to zero."""
+    n_labels, values = curve.index.to_numpy(), curve.to_numpy()
+    if not (reached := values <= 0).any():
+        return "not reached"
+    around = slice(max(reached.argmax() - 1, 0), reached.argmax() + 1)
+    return f"{np.interp(0, -values[around], n_labels[around]):.0f}"
+
+
 def errors(predicted: np.ndarray, y: np.ndarray) -> dict[str, float]:
     """Return the three errors that the benchmarks report."""
     sizes = np.abs(np.ravel(predicted) - y)

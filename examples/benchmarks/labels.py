@@ -120,15 +120,6 @@ def campaign(
     return rows
 
 
-def labels_needed(curve: pd.Series) -> str:
-    """Return where a curve of log error ratios, by label count, first falls to zero."""
-    n_labels, values = curve.index.to_numpy(), curve.to_numpy()
-    if not (reached := values <= 0).any():
-        return "not reached"
-    around = slice(max(reached.argmax() - 1, 0), reached.argmax() + 1)
-    return f"{np.interp(0, -values[around], n_labels[around]):.0f}"
-
-
 def report(results: pd.DataFrame, out: Path) -> None:
     """Print the tables and draw the learning curves."""
     methods = list(results.method.unique())
@@ -151,7 +142,9 @@ def report(results: pd.DataFrame, out: Path) -> None:
     summary["seeds"] = results.groupby("method").seed.nunique()
     # Each run's curve, over the final error of the random run on the same split.
     curves = np.log(wide["rmse"].div(final["rmse"]["random"], axis=0))
-    summary["labels to match random"] = curves.groupby("n_labels").mean().apply(labels_needed)
+    summary["labels to match random"] = (
+        curves.groupby("n_labels").mean().apply(harness.labels_needed)
+    )
     harness.show(f"Relative to random selection at {last} labels", summary)
 
     def by_table(ratios: pd.DataFrame) -> pd.DataFrame:
@@ -164,7 +157,7 @@ def report(results: pd.DataFrame, out: Path) -> None:
     ours = curves["variance_reduction"].groupby(["n_labels", "table"]).mean().unstack()
     harness.show(
         "Labels with which the default matches random",
-        ours.apply(labels_needed).to_frame("labels"),
+        ours.apply(harness.labels_needed).to_frame("labels"),
     )
     rivals = [m for m in ("lcmd", "bmdal_reg", "gaussian_process") if m in methods]
     if rivals:

@@ -2,7 +2,8 @@
 
 A 50-50 network with the noise contrastive prior starts from 10 labels and gets 10 more each
 round up to 400, as in Hafner et al. 2018. The pool is 50,000 flights of January to April, and
-the test set is May. Without --full a round is 5 epochs at ten times the rate, not 50.
+the test set is May. Without --full a round is 5 epochs at ten times the rate, not 50. It needs
+nycflights13 unless --data-dir is given.
 """
 
 import sys
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import sources
 from matplotlib import pyplot
 
 from sknngp import NeuralLinearRegressor, metrics, select_batch
@@ -40,9 +41,7 @@ SCALES = {"quick": (20, 1, 1e-3), "reduced": (400, 5, 1e-3), "full": (400, 50, 1
 
 
 def flights(data_dir: Path | None, seed: int) -> tables.Split:
-    if data_dir is None:
-        return tables.split(tables.SYNTHETIC, None, seed)
-    table = pd.read_parquet(data_dir / "airline_nyc2013.parquet")
+    table = sources.flights(data_dir)
     pool, test = table[table.Month <= 4].sample(50_000, random_state=seed), table[table.Month == 5]
     return tables.Split(
         *(a.to_numpy(float) for t in (pool, test) for a in (t.drop(columns="target"), t.target))
@@ -50,7 +49,10 @@ def flights(data_dir: Path | None, seed: int) -> tables.Split:
 
 
 def campaign(method: str, seed: int, *, data_dir, scale: str) -> list[dict]:
-    (last, epochs, rate), data = SCALES[scale], flights(data_dir, seed)
+    last, epochs, rate = SCALES[scale]
+    data = (
+        tables.split(tables.SYNTHETIC, None, seed) if scale == "quick" else flights(data_dir, seed)
+    )
     model, rng = NeuralLinearRegressor(**NCP, learning_rate=rate), np.random.default_rng(seed)
     labelled, rows = np.arange(10), []
     while True:
@@ -74,10 +76,8 @@ def main(argv: list[str] | None = None) -> None:
     options = harness.parser(__doc__)
     options.add_argument("--full", action="store_true", help="train as long as Hafner et al.")
     args = options.parse_args(argv)
-    if not (args.quick or args.data_dir):
-        options.error("give --data-dir; see docs/data.md")
     scale = "quick" if args.quick else "full" if args.full else "reduced"
-    job = partial(campaign, data_dir=None if args.quick else args.data_dir, scale=scale)
+    job = partial(campaign, data_dir=args.data_dir, scale=scale)
     out = harness.folder(args, "airline" + "-full" * args.full)
     results = harness.run_jobs(
         job, [{"method": m, "seed": s} for s in args.seeds for m in METHODS], out, args.jobs

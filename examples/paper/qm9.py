@@ -1,6 +1,7 @@
 """SchNet on QM9, after Tsymbalov et al. 2019, section 3.3: the energy U0 in kcal/mol.
 
-Training goes on from round to round, and each round is saved, so a stopped run resumes.
+Training goes on from round to round, and each round is saved, so a stopped run resumes. It
+needs sknngp[chemistry], and qm9pack unless --data-dir is given.
 """
 
 import pickle
@@ -9,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import sources
 from schnet import MoleculeNet, as_rows
 from sklearn.linear_model import Ridge
 
@@ -27,23 +28,27 @@ METHODS = {
     "NNGP": "max_variance",
     "default": "variance_reduction",
 }
+TRAINING = {"batch_size": 24, "learning_rate": 4e-3, "weight_decay": 0.01}
 # Initial molecules, batch, rounds, pool, test set, steps at first and in later rounds.
 SCALES = {
     "quick": (8, 4, 1, 30, 10, 2, 2),
-    "reduced": (1000, 500, 4, 30_000, 3000, 1500, 700),
+    "reduced": (1000, 500, 4, 30_000, 5000, 1500, 2500),
     "full": (10_000, 2500, 8, 130_000, 5000, 100_000, 100_000),
 }
 
 
-def molecules(data_dir: Path | None, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return shuffled molecules and their atomisation energies; with no folder, made-up ones."""
+def made_up_molecules(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return random clouds of atoms, and labels for them."""
     rng = np.random.default_rng(seed)
-    if data_dir is None:
-        numbers = [rng.choice(list(ATOM_HARTREE), rng.integers(2, 6)) for _ in range(n_rows)]
-        X = as_rows(numbers, [rng.normal(size=3 * len(z)) for z in numbers], 6)
-        return X, np.abs(X).sum(axis=(1, 2), dtype=float)
-    table = pd.read_parquet(data_dir / "qm9.parquet")
-    table = table.iloc[rng.permutation(len(table))[:n_rows]]
+    numbers = [rng.choice(list(ATOM_HARTREE), rng.integers(2, 6)) for _ in range(n_rows)]
+    X = as_rows(numbers, [rng.normal(size=3 * len(z)) for z in numbers], 6)
+    return X, np.abs(X).sum(axis=(1, 2), dtype=float)
+
+
+def molecules(data_dir: Path | None, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return shuffled molecules and their atomisation energies."""
+    table = sources.qm9(data_dir)
+    table = table.iloc[np.random.default_rng(seed).permutation(len(table))[:n_rows]]
     X = as_rows(table.Z.tolist(), table.xyz.tolist())
     return X, (table.target.to_numpy() - counts(X) @ list(ATOM_HARTREE.values())) * KCAL_PER_HARTREE
 
@@ -55,7 +60,8 @@ def counts(X: np.ndarray) -> np.ndarray:
 
 def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: Path) -> list[dict]:
     n_first, size, n_rounds, n_pool, n_test, first_steps, later_steps = SCALES[scale]
-    X, y = molecules(data_dir, n_test + n_first + n_pool, seed)
+    load = made_up_molecules if scale == "quick" else partial(molecules, data_dir)
+    X, y = load(n_test + n_first + n_pool, seed)
     # The network learns what is left after an energy per element, fitted on the first labels.
     first = slice(n_test, n_test + n_first)
     y = y - Ridge(1e-3).fit(counts(X[first]), y[first]).predict(counts(X))
@@ -64,9 +70,7 @@ def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: 
     model = NNGPRegressor(
         MoleculeNet, scale_inputs=False, inference_dropout=0.5, warm_start=True, device=device
     )
-    model.set_params(
-        calibrate=False, heteroscedastic=False, batch_size=16, learning_rate=2e-3, weight_decay=0.01
-    )
+    model.set_params(calibrate=False, heteroscedastic=False, **TRAINING)
     labelled, rows = np.arange(n_first), []
     for done in range(n_rounds + 1):
         # All the methods share the first round.
@@ -94,13 +98,11 @@ def main(argv: list[str] | None = None) -> None:
     options.add_argument("--device", default="cpu")
     options.set_defaults(seeds=harness.SEEDS[:2])
     args = options.parse_args(argv)
-    if not (args.quick or args.data_dir):
-        options.error("give --data-dir; see docs/data.md")
     scale = "quick" if args.quick else "full" if args.full else "reduced"
     out = harness.folder(args, "qm9" + "-full" * args.full)
     job = partial(
         campaign,
-        data_dir=None if args.quick else args.data_dir,
+        data_dir=args.data_dir,
         scale=scale,
         device=args.device,
         out=out,
@@ -115,10 +117,10 @@ def main(argv: list[str] | None = None) -> None:
         "Final errors in kcal/mol",
         last.groupby("method", sort=False).agg(partial(harness.mean_and_error, digits=2)),
     )
-    harness.show(
-        "Relative to random",
-        (last / last.loc["random"]).groupby("method", sort=False).agg(harness.geometric_mean),
-    )
+    ratios = (last / last.loc["random"]).groupby("method", sort=False).agg(harness.geometric_mean)
+    curves = np.log(results.pivot_table("rmse", "n_labels", "method"))
+    needed = (curves - curves["random"].iloc[-1]).apply(harness.labels_needed)
+    harness.show("Relative to random", ratios.assign(**{"molecules to match random": needed}))
     display = LearningCurveDisplay(harness.curves(results, "rmse"), "Test RMSE (kcal/mol)")
     display.plot().figure_.savefig(out / "curves.png", dpi=110)
 

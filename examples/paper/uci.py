@@ -1,7 +1,7 @@
 """The UCI experiment of Tsymbalov et al. 2019, section 3.2, with its Dolan-Moré curves.
 
 Splits of 10, 5, 5 and 80%, a 256-128-128 network, and 16 rounds of 200. Training goes on from
-round to round. Without --full it is far shorter than the paper's; docs/paper.md has the details.
+round to round. Without --full it is far shorter than the paper's; see docs/case-studies.md.
 """
 
 import sys

@@ -1,3 +1,4 @@
+import copy
 import importlib
 
 import numpy as np
@@ -5,13 +6,14 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
+from torch_geometric.nn.models.schnet import GaussianSmearing
 
 from sknngp import NNGPRegressor
 
 
 @pytest.fixture
 def fitted():
-    X, y = importlib.import_module("qm9").molecules(None, 20, 0)
+    X, y = importlib.import_module("qm9").made_up_molecules(20, 0)
     options = {
         "scale_inputs": False,
         "inference_dropout": 0.05,
@@ -55,3 +57,20 @@ def test_the_kernel_is_brute_force_dropout_summed_over_atoms(fitted):
     assert np.linalg.norm(features @ features.T - np.cov(outputs)) < 0.1 * np.linalg.norm(
         np.cov(outputs)
     )
+
+
+def test_the_tabulated_filters_are_pytorch_geometrics(fitted):
+    model, X, _ = fitted
+    network, schnet = model.module_, importlib.import_module("schnet")
+    rows = torch.tensor(X[np.argmax((X[..., 0] > 0).sum(axis=1))]).float()
+    atoms = rows[rows[:, 0] > 0]
+    distances = torch.cdist(atoms[:, 1:], atoms[:, 1:]).fill_diagonal_(torch.inf)
+    near = distances < network.cutoff
+    expanded = GaussianSmearing(0, network.cutoff, 40)(distances[near])
+    h = network.embedding(atoms[:, 0].long())
+    for block in copy.deepcopy(network.blocks):
+        block.conv.lin2.weight *= schnet.FILTER_GAIN
+        h = h + block(h, near.nonzero().T, distances[near], expanded)
+    energy = schnet.ATOM_SCALE * network.atomic(network.wide(h)).sum() + network.offset
+    assert_allclose(network(rows[None]), energy, atol=2e-3)
+    assert energy.abs() > 0.05
