@@ -18,6 +18,17 @@ def count(rows: Rows) -> int:
     return int(_num_samples(rows))
 
 
+def column_names(table: Any) -> list[Any]:
+    """Return a frame's column names, or an empty list."""
+    return list(getattr(table, "columns", ()))
+
+
+def check_order(table: Any, expected: list[Any], name: str) -> None:
+    """Refuse a frame that has the expected columns in another order."""
+    if (names := column_names(table)) != expected and set(names) == set(expected):
+        raise ValueError(f"The columns of {name} must be in the same order as {expected}.")
+
+
 def sliceable(rows: Rows) -> Rows:
     """Return the rows in a container that `take` can index, copying only if it must."""
     if sparse.issparse(rows):
@@ -34,7 +45,7 @@ def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
 
 def concatenate(first: Rows, second: Rows) -> Rows:
     """Return the rows of `first`, then those of `second`, in a container like `second`."""
-    if hasattr(first, "columns") and list(first.columns) != list(getattr(second, "columns", [])):
+    if column_names(first) not in ([], column_names(second)):
         raise ValueError("The two sets of rows must have the same columns in the same order.")
     if hasattr(second, "iloc"):
         import pandas as pd

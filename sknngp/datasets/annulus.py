@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_random_state, check_scalar
 
+from sknngp._rows import check_order
 from sknngp.datasets.annulus_flow import CrossSection, pressure_gradient
 
 ANNULUS_RANGES = {
@@ -54,9 +55,7 @@ def annulus_friction(X: Any, resolution: int = 24) -> Any:
     24
     """
     check_scalar(resolution, "resolution", Integral, min_val=4, max_val=256)
-    names = list(getattr(X, "columns", ()))
-    if set(names) == set(ANNULUS_RANGES) and names != list(ANNULUS_RANGES):
-        raise ValueError(f"The columns must be in the order {list(ANNULUS_RANGES)}.")
+    check_order(X, list(ANNULUS_RANGES), "X")
     rows = check_array(np.atleast_2d(X), dtype=np.float64, input_name="X")
     if rows.shape[1] != len(ANNULUS_RANGES):
         raise ValueError(

@@ -16,7 +16,6 @@ from sknngp.nn.modules import as_columns, dtype_of, hooked
 # On a CPU, chunks of about this size stay in cache.
 _CPU_CHUNK_ROWS = 1024
 _GPU_CHUNK_ROWS = 65_536
-_BOUNDED = (nn.ReLU, nn.Softplus, nn.Sigmoid, nn.Tanh, nn.Hardtanh, nn.Softmax)
 
 
 class Kernel(ABC):
@@ -49,16 +48,14 @@ class Kernel(ABC):
     def finish(self, probe: Tensor, max_width: int, rng: np.random.Generator) -> None:
         """Measure the network on a few rows, and check that it treats each row alone."""
         probe = probe.to(self.dtype)
-        calls: list[tuple[nn.Module, Tensor]] = []
+        sizes: list[int] = []
 
         def record(layer: nn.Module, inputs: tuple, output: object) -> None:
             if isinstance(output, Tensor):
-                calls.append((layer, output))
+                sizes.append(output.numel())
 
         with hooked(self.module.modules(), record):
-            address = self.output(probe.clone()).data_ptr()
-        sizes = [output.numel() for _, output in calls]
-        self.is_bounded = any(isinstance(m, _BOUNDED) and h.data_ptr() == address for m, h in calls)
+            self.output(probe.clone())
         features = self.evaluate(probe.clone())[1]
         self.n_targets = features.shape[1]
         self.sketch = Sketch(features.shape[2], max_width, rng)

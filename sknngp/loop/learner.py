@@ -15,14 +15,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 from tqdm.auto import tqdm
 
-from sknngp._rows import Rows, concatenate, count, sliceable, take
+from sknngp._rows import Rows, check_order, column_names, concatenate, count, sliceable, take
 from sknngp.loop.arguments import as_query, check_alignment, check_limits, check_positions
 from sknngp.loop.fingerprint import fingerprint
 from sknngp.loop.oracle import label_batch
 from sknngp.loop.records import pool_variance, scores_on
 from sknngp.loop.store import State, Store
 from sknngp.regressors.base import BaseRegressor
-from sknngp.regressors.inputs import check_order, check_targets, column_names
+from sknngp.regressors.inputs import check_targets, split_names
 from sknngp.selection import BatchQuery
 from sknngp.selection.select import make_rule, pick
 from sknngp.selection.spread import DistanceKernel
@@ -119,7 +119,8 @@ class ActiveLearner:
         """
         names = column_names(y)
         if np.ndim(positions) == 0:
-            names, y = list(y.keys()) if hasattr(y, "keys") else [], [y]
+            label, names = split_names(y)
+            y = [label]
         positions = check_positions(positions, count(self.X_pool))
         if len(positions) or np.size(y):
             check_alignment(y, positions, count(self.X_pool))

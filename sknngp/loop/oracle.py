@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from sknngp._rows import Rows, take
 from sknngp.loop.store import LabelMismatch, Store
-from sknngp.regressors.inputs import refuse_non_numbers
+from sknngp.regressors.inputs import refuse_non_numbers, split_names
 
 
 class OracleWarning(UserWarning):
@@ -83,9 +83,7 @@ class _Failure:
 
 def _call(oracle: Callable, position: int, row: Any) -> tuple[int, Any]:
     try:
-        answer = oracle(row)
-        names = list(answer.keys()) if hasattr(answer, "keys") else []
-        answer = list(answer.values()) if isinstance(answer, dict) else answer
+        answer, names = split_names(oracle(row))
         refuse_non_numbers(answer, "The oracle's answer")
         label: np.ndarray = np.ma.filled(np.ma.asarray(answer, dtype=float), np.nan).ravel()
         if not label.size or not np.isfinite(label).all():

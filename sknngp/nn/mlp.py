@@ -39,6 +39,11 @@ class AutoDropout(Dropout):
         super().__init__(self.base_rate)
 
 
+def tame(x: Tensor) -> Tensor:
+    """Pull in the tails. Unlike a clip it is unbounded, so the variance keeps growing."""
+    return _LINEAR_RANGE * torch.asinh(x / _LINEAR_RANGE)
+
+
 class Embedding(nn.Module):
     """Each standardised column with its tails tamed, and a few learned sine waves of it.
 
@@ -56,8 +61,7 @@ class Embedding(nn.Module):
         self.width = (shape[0] + 1) * n_columns
 
     def forward(self, x: Tensor) -> Tensor:
-        # Unlike a clip, asinh is unbounded: the variance keeps growing far from the data.
-        x = _LINEAR_RANGE * torch.asinh(x[:, None] / _LINEAR_RANGE)
+        x = tame(x[:, None])
         waves = torch.sin(torch.addcmul(self.phase, x, self.frequency)) * self.amplitude
         return (torch.cat([x, waves], dim=1) * self.gate).flatten(1)
 

@@ -1,5 +1,6 @@
 """Small tools for working on a torch module that may be the user's."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,11 @@ from torch import Tensor, nn
 from torch.nn.modules.dropout import _DropoutNd
 
 _MASKING = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+# Operations, by the names of their nodes in torch's graph.
+_NEVER_NEGATIVE = {"Abs", "ClampMin", "Exp", "Relu", "Sigmoid", "Softmax", "Softplus"}
+_SYMMETRIC = {"Hardtanh", "Tanh"}
+_RESHAPING = {"Clone", "Select", "Slice", "Squeeze", "UnsafeView", "Unsqueeze", "View"}
+_STRETCHING = {"Div", "Mul"}
 _GENERATOR_LOCK = threading.RLock()
 
 
@@ -37,6 +43,20 @@ def check_usable(module: nn.Module) -> None:
         raise ValueError("A TorchScript module takes no hooks; pass the original nn.Module.")
     if any(map(nn.parameter.is_lazy, module.parameters())):
         raise ValueError("The module has lazy layers; call it once on some rows first.")
+
+
+def bounds_output(module: nn.Module, x: Tensor) -> bool:
+    """Say whether the module ends in an operation that keeps its output from ±1 or below 0."""
+    with torch.enable_grad():
+        output = copy.deepcopy(module).requires_grad_(True)(x.to(dtype_of(module), copy=True))
+    node, bounding = output.grad_fn, _NEVER_NEGATIVE | _SYMMETRIC
+    while node is not None:
+        name = node.name().partition("Backward")[0]
+        sources = [source for source, _ in node.next_functions if source is not None]
+        if name not in _RESHAPING | _STRETCHING or len(sources) != 1:
+            return name in bounding
+        node, bounding = sources[0], _NEVER_NEGATIVE if name in _STRETCHING else bounding
+    return False
 
 
 def dtype_of(module: nn.Module) -> torch.dtype:

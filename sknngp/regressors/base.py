@@ -14,15 +14,15 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import _check_sample_weight
 from torch import Tensor, nn
 
-from sknngp._rows import Rows
+from sknngp._rows import Rows, column_names
 from sknngp.kernels import Kernel
 from sknngp.nn.mlp import ACTIVATIONS
 from sknngp.nn.modules import seeded_training
 from sknngp.nn.recipe import Recipe
 from sknngp.nn.trainers import RecipeTrainer, Setting, Trainer
-from sknngp.regressors.fitting import Fit, Labelled
+from sknngp.regressors.fitting import Fit
 from sknngp.regressors.holdout import Seen
-from sknngp.regressors.inputs import check_device, check_rows, check_targets, column_names, dense
+from sknngp.regressors.inputs import Labelled, check_device, check_rows, check_targets, dense
 from sknngp.regressors.predictor import Predictor
 from sknngp.regressors.process import Process
 from sknngp.regressors.scaling import Scaling
@@ -170,6 +170,11 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
     @property
     def _models_noise(self) -> bool:
         """Whether to fit a model of how the noise varies with the input."""
+        return False
+
+    @property
+    def _corrects_mean(self) -> bool:
+        """Whether nearby labels correct the network's mean."""
         return False
 
     @abstractmethod

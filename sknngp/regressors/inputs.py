@@ -1,6 +1,6 @@
 """Turning users' rows and labels into arrays, or into an error that names the cause."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,7 +8,26 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from sknngp._rows import Rows
+from sknngp._rows import Rows, column_names
+
+
+class Labelled(NamedTuple):
+    """Rows and labels in the user's units, and weights with mean 1, if any."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None
+
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
+        """Return some of the rows."""
+        return Labelled(
+            self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows]
+        )
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The weights, or ones."""
+        return np.ones(len(self.y)) if self.weight is None else self.weight
 
 
 def check_rows(estimator: BaseEstimator, X: Rows, reset: bool = False) -> Any:
@@ -78,15 +97,10 @@ def refuse_non_numbers(values: Any, name: str) -> None:
         raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
 
 
-def column_names(table: Any) -> list[Any]:
-    """Return a frame's column names, or an empty list."""
-    return list(getattr(table, "columns", ()))
-
-
-def check_order(table: Any, expected: list[Any], name: str) -> None:
-    """Refuse a frame that has the expected columns in another order."""
-    if (names := column_names(table)) != expected and set(names) == set(expected):
-        raise ValueError(f"The columns of {name} must be in the same order as {expected}.")
+def split_names(label: Any) -> tuple[Any, list[Any]]:
+    """Return one row's label without the names that a dict or a Series gives it, and those."""
+    names = list(label.keys()) if hasattr(label, "keys") else []
+    return list(label.values()) if isinstance(label, dict) else label, names
 
 
 def _is_numeric(column: Any) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sknngp.kernels import Kernel, LinearizedKernel, SampledKernel
 from sknngp.nn.mlp import AutoDropout, Dropout, trunk
+from sknngp.regressors import correction
 from sknngp.regressors.own_module import ModuleRegressor
 from sknngp.regressors.process import Process
 
@@ -131,6 +132,10 @@ class NNGPRegressor(ModuleRegressor):
         sizes = self.hidden_layer_sizes
         layers = trunk(self._n_columns, sizes, self.activation, self.embedding, dropout)
         return layers.append(nn.Linear(sizes[-1], len(self._y_spread)))
+
+    @property
+    def _corrects_mean(self) -> bool:
+        return self._built_in and self.embedding and len(self.X_train_) <= correction.MOST_ROWS
 
     def _kernel(
         self, module: nn.Module, probe: Tensor, rng: np.random.Generator

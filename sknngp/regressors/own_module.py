@@ -12,8 +12,9 @@ from sknngp.nn.losses import SquaredError
 from sknngp.nn.modules import check_usable
 from sknngp.nn.trainers import Setting, SkorchTrainer, Trainer
 from sknngp.regressors.base import BaseRegressor
-from sknngp.regressors.fitting import Fit, Labelled
+from sknngp.regressors.fitting import Fit
 from sknngp.regressors.holdout import Seen
+from sknngp.regressors.inputs import Labelled
 from sknngp.regressors.scaling import Scaling, TableScaling
 
 

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sknngp._rows import Rows, count
+from sknngp._rows import Rows, check_order, count
 from sknngp.gp import Posterior
 from sknngp.regressors.calibration import Calibration
 from sknngp.regressors.holdout import Seen
-from sknngp.regressors.inputs import check_order, check_rows, check_targets
+from sknngp.regressors.inputs import check_rows, check_targets
 from sknngp.regressors.process import Process
 from sknngp.regressors.quantiles import ErrorDistribution
 from sknngp.regressors.scaling import Scaling

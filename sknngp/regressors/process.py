@@ -10,9 +10,12 @@ from torch import Tensor
 from sknngp._rows import thinned
 from sknngp.gp import Posterior, gram_matrix, relative_jitter, ridge_by_evidence
 from sknngp.kernels import Kernel
+from sknngp.regressors.correction import Correction
 from sknngp.regressors.inputs import dense
 from sknngp.regressors.noise import MOST_ROWS, NoiseShape
 from sknngp.regressors.scaling import Scaling
+
+_SLOPE_ROWS = 1000
 
 
 class Chunk(NamedTuple):
@@ -40,6 +43,7 @@ class Process:
     """
 
     noise_shape: NoiseShape | None = None
+    correction: Correction | None = None
 
     def __init__(self, kernel: Kernel, scaling: Scaling, device: torch.device) -> None:
         self.kernel, self.scaling, self._device = kernel, scaling, device
@@ -70,9 +74,19 @@ class Process:
     def fit_noise(self, X: np.ndarray, y: np.ndarray) -> None:
         """Model the size of the residuals at these rows."""
         some = thinned(len(X), MOST_ROWS)
-        parts = [(c.x, self.chunk_mean(c), _prior(c)) for c in self.chunks(X[some])]
+        parts = [(c.x, self._uncorrected(c), _prior(c)) for c in self.chunks(X[some])]
         x, mean, prior = (np.concatenate(part) for part in zip(*parts, strict=True))
         self.noise_shape = NoiseShape(x, mean, prior, y[some] - mean)
+
+    def fit_correction(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> Correction:
+        """Return a correction of the mean by these labels."""
+        kernel, x = self.kernel.to(self.device), self.scaling.apply(X)
+        with torch.enable_grad():
+            some = kernel.tensor(x[thinned(len(x), _SLOPE_ROWS)]).requires_grad_()
+            outputs = kernel.module(some).sum(dim=0)
+            slopes = [torch.autograd.grad(total, some, retain_graph=True)[0] for total in outputs]
+        squares = torch.stack(slopes).double().square().mean(dim=(0, 1)).cpu().numpy()
+        return Correction(x, y, weight, self.network_mean(X), squares)
 
     def chunks(self, X: Any) -> Iterator[Chunk]:
         """Run the network over checked rows."""
@@ -92,16 +106,24 @@ class Process:
 
     def mean(self, X: Any) -> np.ndarray:
         """Return the mean alone."""
-        return self.network_mean(X)
+        return np.concatenate([self._corrected(x, mean) for x, mean in self._network_means(X)])
+
+    def plain_mean(self, X: Any) -> np.ndarray:
+        """Return the mean before any correction."""
+        return self.network_mean(X) if self.correction else self.mean(X)
 
     def network_mean(self, X: Any) -> np.ndarray:
         """Return the network's own mean, which needs no features and no anchors."""
+        return np.concatenate([mean for _, mean in self._network_means(X)])
+
+    def _network_means(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         kernel = self.kernel.to(self.device)
-        mean = np.empty((X.shape[0], kernel.n_targets))
-        for rows in kernel.chunks(len(mean)):
-            output = kernel.output(kernel.tensor(self.scaling.apply(dense(X[rows]))))
-            mean[rows] = output[:, : kernel.n_targets].cpu().numpy()
-        return mean
+        for rows in kernel.chunks(X.shape[0]):
+            x = self.scaling.apply(dense(X[rows]))
+            yield x, kernel.output(kernel.tensor(x))[:, : kernel.n_targets].double().cpu().numpy()
+
+    def _corrected(self, x: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return mean if self.correction is None else self.correction(x, mean)
 
     def moments(self, X: Any) -> Moments:
         """Return the mean and both raw variances."""
@@ -114,6 +136,9 @@ class Process:
 
     def chunk_mean(self, chunk: Chunk) -> np.ndarray:
         """Return the mean, of shape (n_rows, n_targets)."""
+        return self._corrected(chunk.x, self._uncorrected(chunk))
+
+    def _uncorrected(self, chunk: Chunk) -> np.ndarray:
         return chunk.output[:, : self.kernel.n_targets].cpu().numpy()
 
     def chunk_factor(self, chunk: Chunk) -> np.ndarray:
@@ -125,7 +150,7 @@ class Process:
         """Return the raw noise variance, of shape (n_rows, n_targets)."""
         if self.noise_shape is None:
             return np.ones(chunk.features.shape[:2])
-        return self.noise_shape.variance(chunk.x, self.chunk_mean(chunk), _prior(chunk))
+        return self.noise_shape.variance(chunk.x, self._uncorrected(chunk), _prior(chunk))
 
 
 class LinearProcess(Process):
@@ -156,7 +181,7 @@ class LinearProcess(Process):
     def mean(self, X: Any) -> np.ndarray:
         return np.concatenate([self.chunk_mean(chunk) for chunk in self.chunks(X)])
 
-    def chunk_mean(self, chunk: Chunk) -> np.ndarray:
+    def _uncorrected(self, chunk: Chunk) -> np.ndarray:
         return (chunk.features[:, 0] @ self._weights().to(chunk.features).T).cpu().numpy()
 
     def _weights(self) -> Tensor:

@@ -24,6 +24,7 @@ class Problem:
 
     `anchors` holds chunks of inputs. `reference` is where variance should fall; by default
     the pool itself. `always_precise` asks for float64 features even where float32 would do.
+    `more_keys` belong to further rows that count as copies of the anchors.
     """
 
     source: Source
@@ -33,11 +34,14 @@ class Problem:
     n_steps: int | None = None
     reference: Pool | None = None
     always_precise: bool = False
+    more_keys: tuple[np.ndarray, ...] = ()
 
     @cached_property
     def anchor_keys(self) -> np.ndarray:
         """The keys of the anchors, whose copies are not to be picked."""
-        return np.concatenate([np.empty(0, np.uint64), *map(copy_keys, self.anchors)])
+        return np.concatenate(
+            [np.empty(0, np.uint64), *map(copy_keys, self.anchors), *self.more_keys]
+        )
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -81,7 +85,7 @@ class Problem:
         gram = self._gram(self.anchors, precise)
         if self.source.jitter is not None:
             return Posterior(gram, self.source.jitter)
-        typical, n_rows = gram, len(self.anchor_keys)
+        typical, n_rows = gram, sum(map(len, self.anchors))
         if not gram.trace() > 0:
             typical, n_rows = self._gram([self.sample], precise), len(self.sample)
         return Posterior(gram, relative_jitter(typical, n_rows, _DEFAULT_JITTER))

@@ -105,6 +105,7 @@ def make_rule(
         seed=int(check_random_state(random_state).randint(2**31 - 1)),
         n_steps=n_steps,
         reference=None if reference is None else _pool(reference, encoder),
+        more_keys=(inside.rounded_keys(),) if anchors is None else (),
     )
     return RULES[strategy](problem)
 

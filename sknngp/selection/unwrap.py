@@ -84,6 +84,13 @@ class Unwrapped:
             known += [chunk[~np.isin(copy_keys(chunk), keys)] for chunk in chunks]
         return known
 
+    def rounded_keys(self) -> np.ndarray:
+        """Return the keys that the training rows have in a pool that was saved as float32."""
+        if not isinstance(source := self.encoder.source, NetworkSource):
+            return np.empty(0, np.uint64)
+        with np.errstate(over="ignore"):
+            return copy_keys(source.encode_checked(self.model.X_train_.astype(np.float32)))
+
 
 def copy_keys(inputs: np.ndarray) -> np.ndarray:
     """Return keys that are equal for copies of a row."""

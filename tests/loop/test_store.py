@@ -196,7 +196,8 @@ def test_named_targets_are_matched_by_name(tmp_path):
     learner = campaign(path)
     learner.tell([2], pl.DataFrame({"v": [200], "u": [2]}))
     learner.tell(3, pd.Series({"v": 300, "u": 3}))
-    learner.run(lambda row: {"v": 400, "u": 4}, max_labels=4, verbose=False)
-    assert learner.labels()[1].tolist() == [[n, 100 * n] for n in (1, 2, 3, 4)]
+    learner.tell(4, {"v": 400, "u": 4})
+    learner.run(lambda row: {"v": 500, "u": 5}, max_labels=5, verbose=False)
+    assert learner.labels()[1].tolist() == [[n, 100 * n] for n in range(1, 6)]
     with pytest.raises(ValueError, match="targets so far"):
         learner.tell([9], pd.DataFrame({"u": [1], "w": [1]}))

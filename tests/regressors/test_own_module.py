@@ -99,6 +99,31 @@ def test_a_module_class_can_be_inspected_and_printed():
     assert "Net" in repr(NNGPRegressor(Net))
 
 
+class Ending(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.net, self.function = Net(), function
+
+    def forward(self, x):
+        return self.function(self.net(x))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [torch.exp, torch.tanh, lambda h: 5 * h.sigmoid().flatten(), lambda h: h.relu()[:, 0]],
+)
+def test_an_output_bounded_by_a_function_is_refused(data, function):
+    with pytest.raises(ValueError, match="scale_targets=False"):
+        NNGPRegressor(Ending(function)).fit(*data[:2])
+
+
+@pytest.mark.parametrize("function", [lambda h: 5 * h.tanh(), lambda h: h * h.sigmoid().add(1)])
+def test_an_output_that_reaches_the_targets_is_accepted(data, function):
+    torch.manual_seed(0)
+    X, y = data[0], data[0][:, 0]
+    assert NNGPRegressor(Ending(function), calibrate=False).fit(X, y).score(X, y) > 0.9
+
+
 def test_a_bounded_output_needs_unscaled_targets(data):
     torch.manual_seed(0)
     X, y, module = data[0], np.exp(data[0][:, 0] / 2), Net().append(nn.Softplus())

@@ -138,6 +138,12 @@ class TestEveryRule:
         assert scores[:10].all()
         assert not scores[10:].any()
 
+    def test_a_copy_in_float32_is_a_copy(self, model, data, pool, strategy):
+        rows = np.vstack([data[0], pool[:5]]).astype(np.float32)
+        picks, scores = select_batch(model, rows, 8, strategy, return_scores=True)
+        assert sorted(picks[:5]) == list(range(80, 85))
+        assert not scores[5:].any()
+
     def test_a_pool_of_nothing_but_copies(self, model, data, strategy):
         assert select_batch(model, data[0][:4], 2, strategy).tolist() == [0, 1]
 
