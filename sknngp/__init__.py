@@ -5,7 +5,7 @@ from sknngp.nn.callbacks import ScoreOverTime
 from sknngp.regressors import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
 from sknngp.selection import BatchQuery, select_batch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ActiveLearner",

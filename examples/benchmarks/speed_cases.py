@@ -136,6 +136,12 @@ def fit(bench: Bench, who: str, threads: str = ""):
     return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, y)
 
 
+def fit_size(bench: Bench, n_rows: str):
+    X = np.random.default_rng(0).standard_normal((bench.size(n_rows), 20))
+    NNGPRegressor(max_steps=2).fit(X[:8], X[:8, 0])
+    return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, np.sin(X).sum(axis=1))
+
+
 def steps(bench: Bench, loop: str):
     """The same network, optimiser and batches. Our time also holds the rest of ``fit``."""
     (X, y), n_steps = bench.labelled(1280), bench.size(3000)

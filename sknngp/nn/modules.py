@@ -1,7 +1,6 @@
 """Small tools for working on a torch module that may be the user's."""
 
 import copy
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -15,7 +14,6 @@ _NEVER_NEGATIVE = {"Abs", "ClampMin", "Exp", "Relu", "Sigmoid", "Softmax", "Soft
 _SYMMETRIC = {"Hardtanh", "Tanh"}
 _RESHAPING = {"Clone", "Select", "Slice", "Squeeze", "UnsafeView", "Unsqueeze", "View"}
 _STRETCHING = {"Div", "Mul"}
-_GENERATOR_LOCK = threading.RLock()
 
 
 def dropout_layers(module: nn.Module) -> dict[str, _DropoutNd]:
@@ -86,28 +84,3 @@ def hooked(layers: Iterable[nn.Module], hook: Callable) -> Iterator[None]:
         for layer in layers:
             stack.enter_context(layer.register_forward_hook(hook))
         yield
-
-
-@contextmanager
-def seeded_training(seed: int, device: torch.device) -> Iterator[None]:
-    """Enable gradients and seed torch's generators, and restore both afterwards.
-
-    Torch's layers draw from the global generator, so threads take turns.
-    """
-    gpus = [device] if device.type == "cuda" else []
-    with (
-        _GENERATOR_LOCK,
-        torch.random.fork_rng(devices=gpus, device_type="cuda"),
-        torch.inference_mode(False),
-        torch.enable_grad(),
-    ):
-        reseed(seed, device)
-        yield
-
-
-def reseed(seed: int, device: torch.device) -> None:
-    """Seed the generators that `seeded_training` has borrowed."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        with torch.cuda.device(device):
-            torch.cuda.manual_seed(seed)

@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from sknngp._rows import Rows, column_names
 from sknngp.kernels import Kernel
 from sknngp.nn.mlp import ACTIVATIONS
-from sknngp.nn.modules import seeded_training
 from sknngp.nn.recipe import Recipe
+from sknngp.nn.seeding import seeded_training
 from sknngp.nn.trainers import RecipeTrainer, Setting, Trainer
 from sknngp.regressors.fitting import Fit
 from sknngp.regressors.holdout import Seen

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
-from sknngp.nn.modules import reseed
+from sknngp.nn.seeding import reseed
 from sknngp.nn.trainers import Examples, Setting, Trainer
 from sknngp.regressors.assessor import Assessor
 from sknngp.regressors.holdout import FEWEST_NEW_ROWS, Seen, folds

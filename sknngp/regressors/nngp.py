@@ -24,6 +24,9 @@ class NNGPRegressor(ModuleRegressor):
     kernel, and the posterior variance given the training rows is the epistemic uncertainty.
     Inputs and targets are scaled inside, so raw data will do.
 
+    With the default network and up to 10,000 rows, nearby labels correct the mean, as far as
+    held-out rows bear that out. A module of your own, or ``embedding=False``, is left alone.
+
     Parameters
     ----------
     module : torch module, module class or skorch net, optional

@@ -191,7 +191,10 @@ class Predictor(RegressorMixin, BaseEstimator):
 
     @property
     def module_(self) -> torch.nn.Module:
-        """The trained network, on the CPU, in eval mode and with its parameters frozen."""
+        """The trained network, on the CPU, in eval mode and with its parameters frozen.
+
+        It lacks the scaling of inputs and targets, and any correction of the mean.
+        """
         check_is_fitted(self)
         return self._process.kernel.module
 

@@ -28,7 +28,7 @@ def test_quickstart(capsys, short_training):
         "labels field --methods variance_reduction random lcmd mcdue@1 bmdal_reg",
         "labels small",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
-        "steps:bare steps:skorch passes:ours passes:plain greedy_gain greedy_picks",
+        "steps:bare steps:skorch passes:ours passes:plain fit_size:1000 greedy_gain greedy_picks",
         "uncertainty coverage",
         "uncertainty uci",
         "uncertainty taxi",
