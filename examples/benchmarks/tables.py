@@ -35,13 +35,18 @@ class Split(NamedTuple):
     y_test: np.ndarray
 
 
+def read(name: str, data_dir: Path | None) -> pd.DataFrame:
+    """Return a table as it is stored."""
+    if data_dir is None or not (path := data_dir / f"{name}.parquet").exists():
+        raise SystemExit(f"--data-dir must hold {name}.parquet; see docs/data.md.")
+    return pd.read_parquet(path)
+
+
 def load(name: str, data_dir: Path | None) -> tuple[np.ndarray, np.ndarray]:
     """Return a table with its categories one-hot and its repeated rows dropped."""
     if name == SYNTHETIC:
         return make_friedman1(600, n_features=6, noise=0.3, random_state=0)
-    if data_dir is None:
-        raise SystemExit(f"The table {name!r} needs --data-dir; see docs/data.md.")
-    table = pd.read_parquet(data_dir / f"{name}.parquet")
+    table = read(name, data_dir)
     # A row with a copy in the pool would be a test row that the model has seen.
     table = table.drop_duplicates(subset=table.columns.drop("target"))
     y = table.pop("target").to_numpy(float)

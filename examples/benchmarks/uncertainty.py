@@ -111,7 +111,7 @@ def uci_job(table, split, *, data_dir, quick) -> list[dict]:
         X, y = tables.load(tables.SYNTHETIC, None)
         test = np.arange(len(y)) % 10 == split
     else:
-        rows = pd.read_parquet(data_dir / "uci_splits" / f"{table}.parquet")
+        rows = tables.read(f"uci_splits/{table}", data_dir)
         y, test = rows.pop("target").to_numpy(), rows[f"test_{split}"].to_numpy(bool)
         X = rows.loc[:, ~rows.columns.str.startswith("test_")].to_numpy()
     mean, std = (

@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import sources
 from matplotlib import pyplot
 
 from sknngp import NeuralLinearRegressor, metrics, select_batch
@@ -19,6 +18,7 @@ from sknngp.plotting import LearningCurveDisplay
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 import harness
+import sources
 import tables
 
 NCP = {
@@ -82,15 +82,21 @@ def main(argv: list[str] | None = None) -> None:
     results = harness.run_jobs(
         job, [{"method": m, "seed": s} for s in args.seeds for m in METHODS], out, args.jobs
     )
-    last = results[results.n_labels == results.n_labels.max()].groupby("method", sort=False)
-    harness.show(
-        "At the last round", last[["rmse", "nll"]].agg(partial(harness.mean_and_error, digits=2))
-    )
+    # A variational network's noise takes a few rounds to grow from its small start.
+    settled = results[results.n_labels >= min(50, results.n_labels.max())]
+    last = results[results.n_labels == results.n_labels.max()]
+    for title, rounds in {
+        "At the last round": last,
+        "Over all rounds from 50 labels": settled,
+    }.items():
+        runs = rounds.groupby(["method", "seed"], sort=False)[["rmse", "nll"]].mean()
+        summary = runs.groupby("method", sort=False).agg(partial(harness.mean_and_error, digits=2))
+        harness.show(title, summary)
     figure, axes = pyplot.subplots(1, 2, figsize=(10, 4), layout="constrained")
     for ax, (measure, name) in zip(
         axes, {"rmse": "Test RMSE (minutes)", "nll": "Test NLL"}.items(), strict=True
     ):
-        LearningCurveDisplay(harness.curves(results, measure), name).plot(ax)
+        LearningCurveDisplay(harness.curves(settled, measure), name).plot(ax)
     figure.savefig(out / "curves.png", dpi=110)
 
 

@@ -67,7 +67,10 @@ def main(argv: list[str] | None = None) -> None:
         a: (last.loc[a] / last.loc[r]).apply(harness.geometric_mean)
         for r, a in (names[:2], names[2:])
     }
-    harness.show("Relative to random with the same network", pd.DataFrame(ratios).T)
+    harness.show(
+        "Geometric mean over seeds of the ratio to random, with the same network",
+        pd.DataFrame(ratios).T,
+    )
     display = LearningCurveDisplay(
         harness.curves(results, "test_max_error"), "Maximum test error"
     ).plot()

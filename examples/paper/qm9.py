@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import sources
 from schnet import MoleculeNet, as_rows
 from sklearn.linear_model import Ridge
 
@@ -19,6 +18,7 @@ from sknngp.plotting import LearningCurveDisplay
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 import harness
+import sources
 
 ATOM_HARTREE = {1: -0.500273, 6: -37.846772, 7: -54.583861, 8: -75.064579, 9: -99.718730}
 KCAL_PER_HARTREE = 627.5095

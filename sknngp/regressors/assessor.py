@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # On this many rows, an RMSE this much larger or an MSE this much smaller is more than chance.
 _TELLING_ROWS, _RELAPSE, _UNFINISHED = 100, 1.3, 0.4
+_HEAVY_QUANTILE = 0.9
 _PROBE_ROWS = 6
 _SNAPSHOT_ROWS = 10_000
 
@@ -84,7 +85,11 @@ class Assessor:
             correction = self._correction(process, train)
             estimates = correction.estimates(model._x_scaling.apply(held.X), mean)
         errors = model._y_scaling.apply(held.y)[:, :, None] - estimates
-        self.trials.append(Trial(process, errors, held.weights, variances))
+        # One heavy row must not be the only evidence.
+        weight = np.minimum(
+            held.weights, np.quantile(held.weights, _HEAVY_QUANTILE, method="lower")
+        )
+        self.trials.append(Trial(process, errors, weight, variances))
 
     def revise(self, module: nn.Module, train: Labelled, held: Labelled) -> None:
         """Take note that the last network observed has trained on, with `held` too."""

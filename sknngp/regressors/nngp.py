@@ -20,12 +20,12 @@ from sknngp.regressors.process import Process
 class NNGPRegressor(ModuleRegressor):
     """A dropout network, treated as a Gaussian process (Tsymbalov et al. 2019).
 
-    The mean is the network with dropout off. The covariance of its output under dropout is a
-    kernel, and the posterior variance given the training rows is the epistemic uncertainty.
-    Inputs and targets are scaled inside, so raw data will do.
+    The covariance of the network's output under dropout is a kernel, and the posterior variance
+    given the training rows is the epistemic uncertainty. Inputs and targets are scaled inside,
+    so raw data will do.
 
-    With the default network and up to 10,000 rows, nearby labels correct the mean, as far as
-    held-out rows bear that out. A module of your own, or ``embedding=False``, is left alone.
+    With a module of your own, ``embedding=False`` or over 10,000 rows, the mean is the network
+    with dropout off. Otherwise nearby labels correct that, as far as held-out rows bear it out.
 
     Parameters
     ----------

@@ -8,6 +8,9 @@ from sknngp.regressors.calibration import HeldOut
 from sknngp.regressors.correction import best_shares
 from sknngp.regressors.process import Process
 
+# Away from the labels the mean is the network's, so the variance may fall only this far below its.
+_MOST_GAIN = 2.0
+
 
 class Trial(NamedTuple):
     """One network on one set of unseen rows.
@@ -35,6 +38,10 @@ class Trial(NamedTuple):
 def pooled(trials: list[Trial], shares: np.ndarray | None) -> tuple[HeldOut, np.ndarray]:
     """Return the errors of the mixed estimate in all the trials, and their weights."""
     errors = np.concatenate([trial.errors for trial in trials])
-    residuals = errors[:, :, 0] if shares is None else (errors * shares).sum(axis=2)
+    residuals = network = errors[:, :, 0]
+    if shares is not None:
+        residuals = (errors * shares).sum(axis=2)
+        gain = (np.mean(network**2, axis=0) + 1e-30) / (np.mean(residuals**2, axis=0) + 1e-30)
+        residuals *= np.sqrt(np.maximum(gain / _MOST_GAIN, 1))
     variances = np.concatenate([trial.variances for trial in trials if trial.variances], axis=1)
     return HeldOut(residuals, *variances), np.concatenate([trial.weight for trial in trials])

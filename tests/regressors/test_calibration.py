@@ -124,6 +124,12 @@ def test_weights_decide_between_conflicting_labels(data):
         assert abs(REGRESSORS[name](max_steps=100).fit(X, y, weight).predict(X).mean() - 9) < 0.3
 
 
+def test_one_heavy_row_does_not_set_the_std(data, pool):
+    weight = np.where(np.arange(80) == 7, 1e4, 1)
+    model = small(max_steps=100).fit(*data, weight)
+    assert interval_coverage(smooth(pool / 1.3), *model.predict(pool / 1.3, return_std=True)) > 0.75
+
+
 def test_a_row_of_weight_zero_is_as_if_absent(data):
     X, y = data
     kept = small().fit(X[:50], y[:50], np.ones(50))

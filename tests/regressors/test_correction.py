@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
@@ -30,6 +31,10 @@ def test_the_estimates_are_those_of_scikit_learns_gaussian_process():
         start[500:] + process.fit(points[:500], (y - start)[:500]).predict(points[500:])
         for start in (mean, np.tile(level, (700, 1)))
     ]
+    gaps = np.sort(cdist(points, points[:500]), axis=1)
+    beyond = np.maximum(gaps[500:, :1] / np.quantile(gaps[:500, 1], 0.95) - 1, 0)
+    assert 0 < np.mean(beyond > 0) < 0.15
+    expected = [mean[500:] + np.exp(-(beyond**2)) * (each - mean[500:]) for each in expected]
     estimates = fitted.estimates(x[500:], mean[500:])
     assert_allclose(estimates, np.stack([mean[500:], *expected], axis=2), atol=0.01)
 
@@ -51,6 +56,14 @@ def test_it_does_not_spoil_a_close_fit(pool):
     model = small(max_steps=600, **UNSCALED).fit(X[:300], X[:300].sum(axis=1))
     errors = [p - X[300:].sum(axis=1) for p in (model.predict(X[300:]), network(model, X[300:]))]
     assert np.std(errors[0]) < 1.05 * np.std(errors[1])
+
+
+def test_beyond_the_labels_the_mean_is_the_networks():
+    x, outside = np.random.default_rng(0).uniform(0, 1, (100, 1)), np.array([[-0.2], [1.2]])
+    model = small(max_steps=200, **UNSCALED).fit(x, 2 * x[:, 0] + 1)
+    assert_allclose(model.predict(outside), network(model, outside), atol=1e-5)
+    mean, std = model.predict(outside, return_std=True)
+    assert (np.abs(mean - (2 * outside[:, 0] + 1)) < 4 * std).all()
 
 
 def test_a_wild_row_cannot_get_a_wild_mean(data):
