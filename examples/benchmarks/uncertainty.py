@@ -84,7 +84,6 @@ def coverage(args, out: Path) -> None:
         for seed in args.seeds
         for table in ([tables.SYNTHETIC] if args.quick else tables.TEN_TABLES)
         for model, n, how in cells
-        if model != "gp" or seed == args.seeds[0]  # One of its fits takes up to a minute.
     ]
     results = harness.run_jobs(
         partial(coverage_job, data_dir=args.data_dir, quick=args.quick), jobs, out, args.jobs
