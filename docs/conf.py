@@ -14,6 +14,7 @@ extensions = [
 exclude_patterns = ["_build"]
 templates_path = ["_templates"]
 html_theme = "furo"
+html_show_copyright = False
 default_role = "literal"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
