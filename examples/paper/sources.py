@@ -47,7 +47,7 @@ def flights(data_dir: Path | None) -> pd.DataFrame:
         "CRSDepTime": raw.sched_dep_time // 100 * 60 + raw.sched_dep_time % 100,
         "AirTime": raw.air_time,
         "CRSArrTime": raw.sched_arr_time // 100 * 60 + raw.sched_arr_time % 100,
-        "DayOfWeek": pd.to_datetime(raw[["year", "month", "day"]]).dt.dayofweek + 1,
+        "DayOfWeek": pd.to_datetime(raw[["year", "month", "day"]]).dt.day_of_week + 1,
         "DayofMonth": raw.day,
         "Month": raw.month,
         "target": raw.arr_delay + raw.dep_delay,

@@ -36,6 +36,11 @@ class Problem:
     always_precise: bool = False
     more_keys: tuple[np.ndarray, ...] = ()
 
+    @property
+    def n_anchors(self) -> int:
+        """The number of anchors."""
+        return sum(map(len, self.anchors))
+
     @cached_property
     def anchor_keys(self) -> np.ndarray:
         """The keys of the anchors, whose copies are not to be picked."""
@@ -85,7 +90,7 @@ class Problem:
         gram = self._gram(self.anchors, precise)
         if self.source.jitter is not None:
             return Posterior(gram, self.source.jitter)
-        typical, n_rows = gram, sum(map(len, self.anchors))
+        typical, n_rows = gram, self.n_anchors
         if not gram.trace() > 0:
             typical, n_rows = self._gram([self.sample], precise), len(self.sample)
         return Posterior(gram, relative_jitter(typical, n_rows, _DEFAULT_JITTER))

@@ -75,7 +75,8 @@ def test_skorch_early_stopping_is_not_mistaken_for_ctrl_c(data):
 @pytest.mark.parametrize("weight", [None, np.arange(1, 61)])
 def test_skorch_scoring_is_in_the_targets_units(data, weight):
     X, y = data[0], 1000 * data[1] + 5000
-    model = small(callbacks=[EpochScoring("neg_mean_absolute_error", name="mae")])
+    # They score the network, which without the embedding is the whole mean.
+    model = small(embedding=False, callbacks=[EpochScoring("neg_mean_absolute_error", name="mae")])
     model.fit(X[:60], y[:60], weight, X_val=X[60:], y_val=y[60:])
     assert_allclose(-model.history_[-1]["mae"], np.abs(model.predict(X[60:]) - y[60:]).mean(), 1e-5)
 

@@ -16,7 +16,7 @@ class Proportional(Rule):
 
     def select(self, size: int) -> Ledger:
         # Rows left over from an earlier round lost that draw, so each round needs new numbers.
-        seed = self.problem.seed + 2**32 * len(self.problem.anchor_keys)
+        seed = self.problem.seed + 2**32 * self.problem.n_anchors
         self.pool.score(partial(_race, variance := self.utility(), seed))
         picks = self.candidates(size, [])
         if not len(picks.positions):
