@@ -54,7 +54,8 @@ class Correction:
         for rows in self._chunks(len(x)):
             # The factorisation reads one triangle only.
             known = slice(rows.stop)
-            matrix[rows, known] = _distances(self.centres[rows], self.centres[known]).neg_().exp_()
+            distances = _distances(self.centres[rows], self.centres[known])
+            matrix[rows, known] = distances.neg_().exp_().numpy()
         matrix[np.diag_indices(len(x))] += np.clip(_NOISE / weight, _LEAST_NOISE, 1e12)
         factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
         targets = np.hstack([y - mean, y - self.level]).astype(np.float32)
@@ -66,8 +67,8 @@ class Correction:
         gaps, sums = np.empty((len(x), 1)), np.empty((len(x), self.weights.shape[1]))
         for rows in self._chunks(len(x)):
             distances = _distances(points[rows], self.centres)
-            gaps[rows, 0] = distances.amin(dim=1)
-            sums[rows] = distances.neg_().exp_() @ self.weights
+            gaps[rows, 0] = distances.amin(dim=1).numpy()
+            sums[rows] = (distances.neg_().exp_() @ self.weights).numpy()
         of_residuals, of_labels = np.hsplit(sums, 2)
         trust = np.exp(-(np.maximum(gaps / self.reach - 1, 0) ** 2))
         mean = self._restrained(mean)
