@@ -82,8 +82,8 @@ class Assessor:
             mean = process.network_mean(held.X)
         estimates = mean[:, :, None]
         if model._corrects_mean:
-            correction = self._correction(process, train)
-            estimates = correction.estimates(model._x_scaling.apply(held.X), mean)
+            process.correction = self._correction(process, train)
+            estimates = process.correction.estimates(model._x_scaling.apply(held.X), mean)
         errors = model._y_scaling.apply(held.y)[:, :, None] - estimates
         # One heavy row must not be the only evidence.
         weight = np.minimum(
@@ -144,7 +144,9 @@ class Assessor:
             else:
                 self._fit_noise(process, train)
         if model._corrects_mean and self.shares is not None:
-            process.correction = self._correction(process, train)
+            # With held-out rows, this very network was tried just now.
+            solved = self.trials[-1].process.correction if held is not None else None
+            process.correction = solved or self._correction(process, train)
             process.correction.shares = self.shares
         model._process = process
         self._calibrate(model, process, train)
