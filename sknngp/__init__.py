@@ -1,8 +1,8 @@
 """Uncertainty and batch active learning for neural networks, as scikit-learn estimators."""
 
+from sknngp.estimators import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
 from sknngp.loop import ActiveLearner
 from sknngp.nn.callbacks import ScoreOverTime
-from sknngp.regressors import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
 from sknngp.selection import BatchQuery, select_batch
 
 __version__ = "0.2.0"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_random_state, check_scalar
 
-from sknngp._rows import check_order
+from sknngp.data.rows import check_order
 from sknngp.datasets.annulus_flow import CrossSection, pressure_gradient
 
 ANNULUS_RANGES = {

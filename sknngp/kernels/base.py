@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sknngp._rows import rows_in_memory, slices
+from sknngp.data.rows import rows_in_memory, slices
 from sknngp.kernels.sketch import Sketch
 from sknngp.nn.modules import as_columns, dtype_of, hooked
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sknngp._rows import Rows, count, slices, take
+from sknngp.data.rows import Rows, count, slices, take
 
 _VALUES_AT_ONCE = 2**20
 

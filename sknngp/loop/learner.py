@@ -15,14 +15,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 from tqdm.auto import tqdm
 
-from sknngp._rows import Rows, check_order, column_names, concatenate, count, sliceable, take
+from sknngp.data.checks import check_targets, split_names
+from sknngp.data.rows import Rows, check_order, column_names, concatenate, count, sliceable, take
+from sknngp.estimators.base import BaseRegressor
 from sknngp.loop.arguments import as_query, check_alignment, check_limits, check_positions
 from sknngp.loop.fingerprint import fingerprint
 from sknngp.loop.oracle import label_batch
 from sknngp.loop.records import pool_variance, scores_on
 from sknngp.loop.store import State, Store
-from sknngp.regressors.base import BaseRegressor
-from sknngp.regressors.inputs import check_targets, split_names
 from sknngp.selection import BatchQuery
 from sknngp.selection.select import make_rule, pick
 from sknngp.selection.spread import DistanceKernel

@@ -11,9 +11,9 @@ from scipy import sparse
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from sknngp._rows import Rows, take
+from sknngp.data.checks import refuse_non_numbers, split_names
+from sknngp.data.rows import Rows, take
 from sknngp.loop.store import LabelMismatch, Store
-from sknngp.regressors.inputs import refuse_non_numbers, split_names
 
 
 class OracleWarning(UserWarning):

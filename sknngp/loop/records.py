@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sknngp._rows import Rows, count, take
+from sknngp.data.rows import Rows, count, take
 from sknngp.loop.store import State
 from sknngp.selection import BatchQuery
 from sknngp.selection.select import make_rule

@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
 
-from sknngp._rows import Rows
+from sknngp.data.rows import Rows
 from sknngp.nn.mlp import AutoDropout, Embedding
 from sknngp.nn.net import StepNet
 from sknngp.nn.recipe import Recipe

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal
 
-from sklearn.utils._param_validation import Interval, StrOptions
+from sknngp._sklearn import Interval, StrOptions
 
 _WARM_UP = 0.05
 # Weight decay removes this share of each weight per epoch, at the peak learning rate.

@@ -5,57 +5,64 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sknngp._rows import Rows
-from sknngp.selection.unwrap import Encoder, copy_keys
+from sknngp.data.rows import Rows
+from sknngp.selection.unwrap import Preprocessor, copy_keys
 
 Scorer: TypeAlias = Callable[[np.ndarray], np.ndarray]
 """Gives each row of inputs a score; higher is better."""
 
 
-class Ledger(NamedTuple):
+class Scored(NamedTuple):
     """The distinct rows of a block or a shortlist, with the last score of each."""
 
     positions: np.ndarray
     keys: np.ndarray
     scores: np.ndarray
 
-    def at(self, rows: np.ndarray | slice) -> "Ledger":
+    def at(self, rows: np.ndarray | slice) -> "Scored":
         """Return some of the entries."""
-        return Ledger(self.positions[rows], self.keys[rows], self.scores[rows])
+        return Scored(self.positions[rows], self.keys[rows], self.scores[rows])
 
 
-def score(block: Rows, start: int, encoder: Encoder, scorer: Scorer, used: np.ndarray) -> Ledger:
+def score(
+    block: Rows, start: int, preprocessor: Preprocessor, scorer: Scorer, used: np.ndarray
+) -> Scored:
     """Score the block that begins at position `start`, and leave out the `used` positions."""
     keys, scores = [np.empty(0, np.uint64)], [np.empty(0)]
-    for inputs in encoder.chunks(block):
+    for inputs in preprocessor.chunks(block):
         keys.append(copy_keys(inputs))
         scores.append(scorer(inputs))
     all_keys = np.concatenate(keys)
     free = np.flatnonzero(~np.isin(start + np.arange(len(all_keys)), used))
     first = free[np.sort(np.unique(all_keys[free], return_index=True)[1])]
-    return Ledger(start + first, all_keys[first], np.concatenate(scores)[first])
+    return Scored(start + first, all_keys[first], np.concatenate(scores)[first])
 
 
 def rescore(
-    block: Rows, start: int, ledger: Ledger, encoder: Encoder, scorer: Scorer, above: float
-) -> Ledger:
+    block: Rows,
+    start: int,
+    scored: Scored,
+    preprocessor: Preprocessor,
+    scorer: Scorer,
+    above: float,
+) -> Scored:
     """Score again the rows whose last score was at least `above`."""
-    stale, scores = np.flatnonzero(ledger.scores >= above), ledger.scores.copy()
-    chunks = encoder.chunks(block, ledger.positions[stale] - start)
+    stale, scores = np.flatnonzero(scored.scores >= above), scored.scores.copy()
+    chunks = preprocessor.chunks(block, scored.positions[stale] - start)
     scores[stale] = np.concatenate([np.empty(0), *map(scorer, chunks)])
-    return ledger._replace(scores=scores)
+    return scored._replace(scores=scores)
 
 
-def best(ledger: Ledger, size: int, excluded: np.ndarray) -> Ledger:
+def best(scored: Scored, size: int, excluded: np.ndarray) -> Scored:
     """Return the highest scoring rows whose keys are not excluded, best first."""
     enough = size + len(excluded)
-    if len(ledger.scores) > enough:
-        ledger = ledger.at(ledger.scores >= np.partition(ledger.scores, -enough)[-enough])
-    ledger = ledger.at(~np.isin(ledger.keys, excluded))
-    return ledger.at(np.lexsort((ledger.positions, -ledger.scores))[:size])
+    if len(scored.scores) > enough:
+        scored = scored.at(scored.scores >= np.partition(scored.scores, -enough)[-enough])
+    scored = scored.at(~np.isin(scored.keys, excluded))
+    return scored.at(np.lexsort((scored.positions, -scored.scores))[:size])
 
 
-def merge(ledgers: list[Ledger], size: int) -> Ledger:
+def merge(scored_blocks: list[Scored], size: int) -> Scored:
     """Return the best of several blocks' shortlists, with one row from each set of copies."""
-    joined = Ledger(*map(np.concatenate, zip(*ledgers, strict=True)))
+    joined = Scored(*map(np.concatenate, zip(*scored_blocks, strict=True)))
     return best(joined.at(np.unique(joined.keys, return_index=True)[1]), size, joined.keys[:0])

@@ -7,7 +7,7 @@ from uuid import uuid4
 import dask
 from sklearn import config_context, get_config
 
-from sknngp._rows import Rows
+from sknngp.data.rows import Rows
 from sknngp.selection.pool import Pool
 
 

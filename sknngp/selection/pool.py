@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sknngp._rows import Rows, count, sliceable
+from sknngp.data.rows import Rows, count, sliceable
 from sknngp.selection import blocks
-from sknngp.selection.blocks import Ledger, Scorer
-from sknngp.selection.unwrap import Encoder
+from sknngp.selection.blocks import Scored, Scorer
+from sknngp.selection.unwrap import Preprocessor
 
 
 class Pool:
@@ -17,12 +17,14 @@ class Pool:
     The positions in `used` are never offered.
     """
 
-    def __init__(self, rows: Rows, encoder: Encoder, used: np.ndarray | None = None) -> None:
+    def __init__(
+        self, rows: Rows, preprocessor: Preprocessor, used: np.ndarray | None = None
+    ) -> None:
         self.used = np.empty(0, np.intp) if used is None else used
         self.blocks, sizes = self._split(rows)
         self.starts = np.cumsum([0, *sizes])
-        self.encoder = self._share(encoder)
-        self.ledgers: list[Any] = []
+        self.preprocessor = self._share(preprocessor)
+        self.scored_blocks: list[Any] = []
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -30,9 +32,9 @@ class Pool:
     def score(self, scorer: Scorer) -> None:
         """Score every row."""
         scorer = self._share(scorer)
-        self.ledgers = self._keep(
+        self.scored_blocks = self._keep(
             [
-                self._call(blocks.score, block, start, self.encoder, scorer, self.used)
+                self._call(blocks.score, block, start, self.preprocessor, scorer, self.used)
                 for block, start in zip(self.blocks, self.starts, strict=False)
             ]
         )
@@ -40,19 +42,19 @@ class Pool:
     def rescore(self, scorer: Scorer, above: float) -> None:
         """Score again the rows whose last score was at least `above`."""
         scorer = self._share(scorer)
-        self.ledgers = self._keep(
+        self.scored_blocks = self._keep(
             [
-                self._call(blocks.rescore, block, start, ledger, self.encoder, scorer, above)
-                for block, start, ledger in zip(
-                    self.blocks, self.starts, self.ledgers, strict=False
+                self._call(blocks.rescore, block, start, scored, self.preprocessor, scorer, above)
+                for block, start, scored in zip(
+                    self.blocks, self.starts, self.scored_blocks, strict=False
                 )
             ]
         )
 
-    def best(self, size: int, excluded: np.ndarray) -> Ledger:
+    def best(self, size: int, excluded: np.ndarray) -> Scored:
         """Return the distinct rows with the highest scores, best first."""
         excluded = self._share(excluded)
-        each = [self._call(blocks.best, ledger, size, excluded) for ledger in self.ledgers]
+        each = [self._call(blocks.best, scored, size, excluded) for scored in self.scored_blocks]
         return self._get([self._call(blocks.merge, each, size)])[0]
 
     def inputs(self, positions: np.ndarray) -> np.ndarray:
@@ -60,7 +62,7 @@ class Pool:
         order = np.argsort(positions)
         parts = np.split(positions[order], np.searchsorted(positions[order], self.starts[1:-1]))
         each = [
-            self._call(Encoder.__call__, self.encoder, block, part - start)
+            self._call(Preprocessor.__call__, self.preprocessor, block, part - start)
             for block, start, part in zip(self.blocks, self.starts, parts, strict=False)
             if len(part)
         ]

@@ -11,11 +11,11 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clon
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from sknngp._rows import Rows, sliceable
-from sknngp.regressors import NNGPRegressor
+from sknngp._sklearn import HasMethods, Interval, StrOptions
+from sknngp.data.rows import Rows, sliceable
+from sknngp.estimators import NNGPRegressor
 from sknngp.selection.rules import RULES
 from sknngp.selection.select import check_strategy, make_rule, pick, select_batch
 from sknngp.selection.spread import DistanceKernel
@@ -141,7 +141,7 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         seed = 0 if self.random_state is None else None
         rule = make_rule(self, X, random_state=seed, reference=reference)
         rule.problem.always_precise = True
-        chunks = unwrap(self).encoder.chunks(sliceable(X))
+        chunks = unwrap(self).preprocessor.chunks(sliceable(X))
         return np.concatenate(list(map(rule.utility(), chunks))) * rule.unit
 
     def predict(self, X: Rows, return_std: bool = False, return_cov: bool = False) -> Any:

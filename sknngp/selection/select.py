@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
-from sknngp._rows import Rows, count
+from sknngp.data.rows import Rows, count
 from sknngp.selection.pool import Pool
 from sknngp.selection.problem import Problem
 from sknngp.selection.rules import RULES, Rule
-from sknngp.selection.unwrap import Encoder, unwrap
+from sknngp.selection.unwrap import Preprocessor, unwrap
 
 
 def select_batch(
@@ -89,7 +89,7 @@ def make_rule(
     where variance should fall, and the `used` positions are not picked.
     """
     inside = unwrap(fitted)
-    encoder = inside.encoder
+    preprocessor = inside.preprocessor
     if inside.queries:
         query = inside.queries[0][0]
         random_state = query.random_state if random_state is None else random_state
@@ -97,14 +97,16 @@ def make_rule(
             strategy, n_steps = query.strategy, query.n_steps if n_steps is None else n_steps
     strategy = "variance_reduction" if strategy is None else strategy
     check_strategy(strategy, n_steps)
-    known = inside.labelled(labelled) if anchors is None else _encode(encoder, anchors, "anchors")
+    known = (
+        inside.labelled(labelled) if anchors is None else _encode(preprocessor, anchors, "anchors")
+    )
     problem = Problem(
-        source=encoder.source,
-        pool=_pool(X_pool, encoder, used),
-        anchors=known + ([] if pending is None else _encode(encoder, pending, "pending")),
+        source=preprocessor.source,
+        pool=_pool(X_pool, preprocessor, used),
+        anchors=known + ([] if pending is None else _encode(preprocessor, pending, "pending")),
         seed=int(check_random_state(random_state).randint(2**31 - 1)),
         n_steps=n_steps,
-        reference=None if reference is None else _pool(reference, encoder),
+        reference=None if reference is None else _pool(reference, preprocessor),
         more_keys=(inside.rounded_keys(),) if anchors is None else (),
     )
     return RULES[strategy](problem)
@@ -139,20 +141,20 @@ def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([picks.positions, copies]), scores
 
 
-def _encode(encoder: Encoder, rows: Rows, name: str) -> list[np.ndarray]:
+def _encode(preprocessor: Preprocessor, rows: Rows, name: str) -> list[np.ndarray]:
     first = np.asarray(rows[:1]) if isinstance(rows, list | tuple | np.ndarray) else None
     if first is not None and first.shape == (1,) and first.dtype.kind in "iuf":
         raise ValueError(f"{name} takes rows, such as X_pool[positions]; got plain numbers.")
-    return encoder(rows) if count(rows) else []
+    return preprocessor(rows) if count(rows) else []
 
 
-def _pool(rows: Rows, encoder: Encoder, used: np.ndarray | None = None) -> Pool:
+def _pool(rows: Rows, preprocessor: Preprocessor, used: np.ndarray | None = None) -> Pool:
     if hasattr(rows, "to_delayed"):
         from sknngp.selection.dask_pool import DaskPool
 
-        pool: Pool = DaskPool(rows, encoder, used)
+        pool: Pool = DaskPool(rows, preprocessor, used)
     else:
-        pool = Pool(rows, encoder, used)
+        pool = Pool(rows, preprocessor, used)
     if not len(pool):
         raise ValueError("The pool is empty: there are no rows to select from.")
     return pool

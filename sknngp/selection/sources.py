@@ -11,10 +11,10 @@ from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, RandomForest
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from torch import Tensor
 
-from sknngp._rows import Rows, rows_in_memory, slices
+from sknngp.data.checks import dense
+from sknngp.data.rows import Rows, rows_in_memory, slices
+from sknngp.estimators.predictor import Predictor
 from sknngp.kernels.sketch import Sketch
-from sknngp.regressors.inputs import dense
-from sknngp.regressors.predictor import Predictor
 
 
 class Source(ABC):

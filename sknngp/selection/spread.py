@@ -9,7 +9,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_random_state
 
-from sknngp._rows import Rows, count, sliceable, take
+from sknngp.data.rows import Rows, count, sliceable, take
 
 _SAMPLE_ROWS = 2048
 _LANDMARKS = 256

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from sknngp._rows import Rows, count, row_keys, rows_in_memory, sliceable, slices, take
+from sknngp._sklearn import BaseSearchCV
+from sknngp.data.rows import Rows, count, row_keys, rows_in_memory, sliceable, slices, take
 from sknngp.selection.sources import NetworkSource, Source, source_of
 
 _MOST_VALUES_AT_ONCE = 2**19
@@ -25,7 +25,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Encoder:
+class Preprocessor:
     """Takes the user's rows through the transformers to the source's inputs."""
 
     transformers: tuple[Any, ...]
@@ -67,26 +67,26 @@ class Unwrapped:
     """
 
     model: Any
-    encoder: Encoder
+    preprocessor: Preprocessor
     queries: list[tuple[Any, int]]
 
     def labelled(self, more: Rows | None = None) -> list[np.ndarray]:
         """Return the inputs of the training rows, and of other rows known to have labels."""
-        source, transformers = self.encoder.source, self.encoder.transformers
+        source, transformers = self.preprocessor.source, self.preprocessor.transformers
         known = []
         if isinstance(source, NetworkSource):
             known = [source.encode_checked(self.model.X_train_)]
         elif hasattr(self.model, "X_train_"):
-            known = Encoder((), source)(self.model.X_train_)
-        others = [Encoder(transformers[n:], source)(q.X_labelled_) for q, n in self.queries]
-        for chunks in [*others, [] if more is None else self.encoder(more)]:
+            known = Preprocessor((), source)(self.model.X_train_)
+        others = [Preprocessor(transformers[n:], source)(q.X_labelled_) for q, n in self.queries]
+        for chunks in [*others, [] if more is None else self.preprocessor(more)]:
             keys = np.concatenate([np.empty(0, np.uint64), *map(copy_keys, known)])
             known += [chunk[~np.isin(copy_keys(chunk), keys)] for chunk in chunks]
         return known
 
     def rounded_keys(self) -> np.ndarray:
         """Return the keys that the training rows have in a pool that was saved as float32."""
-        if not isinstance(source := self.encoder.source, NetworkSource):
+        if not isinstance(source := self.preprocessor.source, NetworkSource):
             return np.empty(0, np.uint64)
         with np.errstate(over="ignore"):
             return copy_keys(source.encode_checked(self.model.X_train_.astype(np.float32)))
@@ -122,4 +122,4 @@ def unwrap(fitted: Any) -> Unwrapped:
             queries.append((fitted, len(transformers)))
             fitted = fitted.estimator_
         else:
-            return Unwrapped(fitted, Encoder(tuple(transformers), source_of(fitted)), queries)
+            return Unwrapped(fitted, Preprocessor(tuple(transformers), source_of(fitted)), queries)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sknngp._rows import mix, slices
+from sknngp.data.rows import mix, slices
 from sknngp.gp import Posterior
-from sknngp.selection.blocks import Ledger, Scorer
+from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.problem import Problem, needs_float64
 from sknngp.selection.sources import Source
 from sknngp.selection.unwrap import copy_keys
@@ -34,7 +34,7 @@ class Rule(ABC):
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
         """Return the scorer for the next pick, after the rows with the inputs `picked`."""
 
-    def select(self, size: int) -> Ledger:
+    def select(self, size: int) -> Scored:
         """Return `size` picks in order, or fewer if only copies are left."""
         self.pool.score(self.utility())
         return self.pool.best(size, self.problem.anchor_keys)
@@ -44,16 +44,16 @@ class Rule(ABC):
         posterior = self.problem.posterior
         return posterior if picked is None else posterior.condition(self.problem.features(picked))
 
-    def candidates(self, size: int, picks: list[Ledger]) -> Ledger:
+    def candidates(self, size: int, picks: list[Scored]) -> Scored:
         """Return the best rows that are copies of neither an anchor nor a pick."""
         taken = np.concatenate([self.problem.anchor_keys, *(pick.keys for pick in picks)])
         return self.pool.best(size, taken)
 
 
-def joined(picks: list[Ledger]) -> Ledger:
+def joined(picks: list[Scored]) -> Scored:
     """Return several runs of picks as one."""
-    empty = Ledger(np.empty(0, np.intp), np.empty(0, np.uint64), np.empty(0))
-    return Ledger(*map(np.concatenate, zip(empty, *picks, strict=True)))
+    empty = Scored(np.empty(0, np.intp), np.empty(0, np.uint64), np.empty(0))
+    return Scored(*map(np.concatenate, zip(empty, *picks, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sknngp._rows import rows_in_memory, slices
-from sknngp.selection.blocks import Ledger, Scorer
+from sknngp.data.rows import rows_in_memory, slices
+from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.rules.base import FeatureScorer, Rule, require_finite, squared_norm, uniform
 
 # Distances to likely picks are computed together: so many rows from so many clusters.
@@ -26,7 +26,7 @@ class LCMD(Rule):
         distance = partial(_squared_distance, self._centres(picked))
         return FeatureScorer(self.problem.source, distance, self.problem.always_precise)
 
-    def select(self, size: int) -> Ledger:
+    def select(self, size: int) -> Scored:
         source, width = self.problem.source, self.problem.width
         self.pool.score(partial(uniform, self.problem.seed))
         rows = self.candidates(max(size, rows_in_memory(source.dtype.itemsize * width)), [])

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from sknngp.gp import Posterior
-from sknngp.selection.blocks import Ledger, Scorer
+from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.rules.base import Rule, joined, squared_norm, variance_scorer
 
 _SHORTLIST = 2048
@@ -28,11 +28,11 @@ class MaxVariance(Rule):
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
         return variance_scorer(self.problem, self.given(picked))
 
-    def select(self, size: int) -> Ledger:
+    def select(self, size: int) -> Scored:
         n_steps = min(self.problem.n_steps or size, size)
         steps = deque(len(part) for part in np.array_split(np.arange(size), n_steps))
         posterior = self.problem.posterior
-        picks: list[Ledger] = []
+        picks: list[Scored] = []
         self.pool.score(self.utility())
         length = max(_SHORTLIST, _PICKS_PER_SHORTLIST + 2 * steps[0])
         while steps:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from sknngp.selection.blocks import Ledger, Scorer
+from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.rules.base import Rule, uniform, variance_scorer
 
 
@@ -14,7 +14,7 @@ class Proportional(Rule):
     def utility(self, picked: np.ndarray | None = None) -> Scorer:
         return variance_scorer(self.problem, self.problem.posterior)
 
-    def select(self, size: int) -> Ledger:
+    def select(self, size: int) -> Scored:
         # Rows left over from an earlier round lost that draw, so each round needs new numbers.
         seed = self.problem.seed + 2**32 * self.problem.n_anchors
         self.pool.score(partial(_race, variance := self.utility(), seed))

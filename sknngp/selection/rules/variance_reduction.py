@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sknngp.gp import Posterior, gram_matrix
-from sknngp.selection.blocks import Ledger, Scorer
+from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.rules.base import FeatureScorer, Rule, joined, require_finite, squared_norm
 
 _LONG_LIST = 32_768
@@ -37,13 +37,13 @@ class VarianceReduction(Rule):
         basis, importance = self._frame(picked)
         return self._scorer(basis, importance[None], torch.ones_like(importance)[None])
 
-    def select(self, size: int) -> Ledger:
-        picks: list[Ledger] = []
+    def select(self, size: int) -> Scored:
+        picks: list[Scored] = []
         while (left := size - len((done := joined(picks)).positions)) > 0:
             basis, importance = self._frame(self.pool.inputs(done.positions) if picks else None)
             n_picks = min(left, _PICKS_PER_LONG_LIST)
             if len(self.pool) > _LONG_LIST:
-                self.pool.score(self._promise(basis, importance, n_picks))
+                self.pool.score(self._look_ahead(basis, importance, n_picks))
             elif not picks:
                 self.pool.score(_zeros)
             rows = self.candidates(_LONG_LIST, picks)
@@ -78,7 +78,7 @@ class VarianceReduction(Rule):
         importance, rotation = torch.linalg.eigh(gram)
         return root @ rotation, importance.clamp(min=0)
 
-    def _promise(self, basis: Tensor, importance: Tensor, n_picks: int) -> Scorer:
+    def _look_ahead(self, basis: Tensor, importance: Tensor, n_picks: int) -> Scorer:
         """Return a scorer that is high for rows that may be picked at any stage of the batch.
 
         The best first picks are alike, and one of them spoils the rest. After k picks like the

@@ -6,17 +6,17 @@ from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
 from torch import Tensor, nn
 
-from sknngp._rows import Rows
+from sknngp._sklearn import StrOptions
+from sknngp.data.checks import dense
+from sknngp.data.rows import Rows
+from sknngp.estimators.own_module import ModuleRegressor
+from sknngp.estimators.variational import Variational
 from sknngp.kernels import Kernel, LastLayerKernel, VariationalHeadKernel
+from sknngp.models.process import LinearProcess, Process, VariationalProcess
 from sknngp.nn.bayesian import GaussianNetwork
 from sknngp.nn.mlp import AutoDropout, trunk
-from sknngp.regressors.inputs import dense
-from sknngp.regressors.own_module import ModuleRegressor
-from sknngp.regressors.process import LinearProcess, Process, VariationalProcess
-from sknngp.regressors.variational import Variational
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 from skorch import NeuralNet
 from torch import nn
 
+from sknngp.data.checks import Labelled
+from sknngp.data.folds import Seen
+from sknngp.data.scaling import Scaling, TableScaling
+from sknngp.estimators.base import BaseRegressor
+from sknngp.estimators.fitting import Fit
 from sknngp.nn.losses import SquaredError
 from sknngp.nn.modules import check_usable
 from sknngp.nn.trainers import Setting, SkorchTrainer, Trainer
-from sknngp.regressors.base import BaseRegressor
-from sknngp.regressors.fitting import Fit
-from sknngp.regressors.holdout import Seen
-from sknngp.regressors.inputs import Labelled
-from sknngp.regressors.scaling import Scaling, TableScaling
 
 
 @dataclass(repr=False, eq=False)

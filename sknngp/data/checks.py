@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from sknngp._rows import Rows, column_names
+from sknngp.data.rows import Rows, column_names
 
 
 class Labelled(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import _num_samples
+
+from sknngp._sklearn import num_samples, safe_indexing
 
 Rows: TypeAlias = Any
 """An array, list, sparse matrix, or pandas or polars frame, with one row per sample."""
@@ -15,7 +15,7 @@ Rows: TypeAlias = Any
 
 def count(rows: Rows) -> int:
     """Return the number of rows."""
-    return int(_num_samples(rows))
+    return int(num_samples(rows))
 
 
 def column_names(table: Any) -> list[Any]:
@@ -40,7 +40,7 @@ def sliceable(rows: Rows) -> Rows:
 
 def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
     """Return the rows at these positions, whatever a frame's index says."""
-    return _safe_indexing(rows, positions)
+    return safe_indexing(rows, positions)
 
 
 def concatenate(first: Rows, second: Rows) -> Rows:

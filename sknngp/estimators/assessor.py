@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import nn
 
-from sknngp._rows import thinned
+from sknngp.data.checks import Labelled
+from sknngp.data.rows import thinned
+from sknngp.estimators.correction import Correction
+from sknngp.estimators.trials import Trial, pooled
+from sknngp.models.calibration import Calibration
+from sknngp.models.process import Process
+from sknngp.models.quantiles import ErrorDistribution
 from sknngp.nn.modules import bounds_output
 from sknngp.nn.trainers import Trainer
-from sknngp.regressors.calibration import Calibration
-from sknngp.regressors.correction import Correction
-from sknngp.regressors.inputs import Labelled
-from sknngp.regressors.process import Process
-from sknngp.regressors.quantiles import ErrorDistribution
-from sknngp.regressors.trials import Trial, pooled
 
 if TYPE_CHECKING:
-    from sknngp.regressors.base import BaseRegressor
+    from sknngp.estimators.base import BaseRegressor
 
 # On this many rows, an RMSE this much larger or an MSE this much smaller is more than chance.
 _TELLING_ROWS, _RELAPSE, _UNFINISHED = 100, 1.3, 0.4

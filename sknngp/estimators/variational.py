@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar
 
-from sklearn.utils._param_validation import Interval
-
+from sknngp._sklearn import Interval
 from sknngp.nn.losses import NegativeELBO
 
 

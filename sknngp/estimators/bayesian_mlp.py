@@ -5,15 +5,15 @@ from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 from torch import Tensor, nn
 
+from sknngp._sklearn import Interval
+from sknngp.estimators.base import BaseRegressor
+from sknngp.estimators.variational import Variational
 from sknngp.kernels import Kernel, WeightDrawKernel
+from sknngp.models.process import Process, VariationalProcess
 from sknngp.nn.bayesian import GaussianNetwork, MeanFieldLinear
 from sknngp.nn.mlp import trunk
-from sknngp.regressors.base import BaseRegressor
-from sknngp.regressors.process import Process, VariationalProcess
-from sknngp.regressors.variational import Variational
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -10,22 +10,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import _check_sample_weight
 from torch import Tensor, nn
 
-from sknngp._rows import Rows, column_names
+from sknngp._sklearn import Interval, StrOptions, check_sample_weight
+from sknngp.data.checks import Labelled, check_device, check_rows, check_targets, dense
+from sknngp.data.folds import Seen
+from sknngp.data.rows import Rows, column_names
+from sknngp.data.scaling import Scaling
+from sknngp.estimators.fitting import Fit
+from sknngp.estimators.predictor import Predictor
 from sknngp.kernels import Kernel
+from sknngp.models.process import Process
 from sknngp.nn.mlp import ACTIVATIONS
 from sknngp.nn.recipe import Recipe
 from sknngp.nn.seeding import seeded_training
 from sknngp.nn.trainers import RecipeTrainer, Setting, Trainer
-from sknngp.regressors.fitting import Fit
-from sknngp.regressors.holdout import Seen
-from sknngp.regressors.inputs import Labelled, check_device, check_rows, check_targets, dense
-from sknngp.regressors.predictor import Predictor
-from sknngp.regressors.process import Process
-from sknngp.regressors.scaling import Scaling
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -132,7 +131,7 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         y = check_targets(y, len(X))
         if weight is None:
             return Labelled(X, y, None)
-        weight = _check_sample_weight(weight, X, dtype=np.float64, ensure_non_negative=True)
+        weight = check_sample_weight(weight, X, dtype=np.float64, ensure_non_negative=True)
         if not (kept := weight > 0).any():
             raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
         return Labelled(X[kept], y[kept], weight[kept] / weight[kept].mean())

@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sknngp.regressors.calibration import HeldOut
-from sknngp.regressors.correction import best_shares
-from sknngp.regressors.process import Process
+from sknngp.estimators.correction import best_shares
+from sknngp.models.calibration import HeldOut
+from sknngp.models.process import Process
 
 # Away from the labels the mean is the network's, so the variance may fall only this far below its.
 _MOST_GAIN = 2.0

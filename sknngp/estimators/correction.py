@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 from torch import Tensor
 
-from sknngp._rows import slices, thinned
+from sknngp.data.rows import slices, thinned
 from sknngp.nn.mlp import tame
 
 # The solve is cubic in the rows, and its matrix then takes 400 MB.

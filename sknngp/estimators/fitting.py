@@ -9,14 +9,14 @@ import torch
 from torch import nn
 from tqdm.auto import tqdm
 
+from sknngp.data.checks import Labelled
+from sknngp.data.folds import FEWEST_NEW_ROWS, Seen, folds
+from sknngp.estimators.assessor import Assessor
 from sknngp.nn.seeding import reseed
 from sknngp.nn.trainers import Examples, Setting, Trainer
-from sknngp.regressors.assessor import Assessor
-from sknngp.regressors.holdout import FEWEST_NEW_ROWS, Seen, folds
-from sknngp.regressors.inputs import Labelled
 
 if TYPE_CHECKING:
-    from sknngp.regressors.base import BaseRegressor
+    from sknngp.estimators.base import BaseRegressor
 
 # The share of the steps spent before the held-out rows join.
 _FIRST_SHARE = 0.6

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from sknngp._rows import thinned
+from sknngp.data.rows import thinned
 
 # A warm start keeps its scaling until the data's spread or centre moves by this factor.
 _MOST_DRIFT = 5.0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sknngp._rows import row_keys
+from sknngp.data.rows import row_keys
 
 _SHARE = 0.2
 _MOST_FOLDS = 5

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sknngp._rows import thinned
+from sknngp.data.checks import dense
+from sknngp.data.rows import thinned
+from sknngp.data.scaling import Scaling
+from sknngp.estimators.correction import Correction
 from sknngp.gp import Posterior, gram_matrix, relative_jitter, ridge_by_evidence
 from sknngp.kernels import Kernel
-from sknngp.regressors.correction import Correction
-from sknngp.regressors.inputs import dense
-from sknngp.regressors.noise import MOST_ROWS, NoiseShape
-from sknngp.regressors.scaling import Scaling
+from sknngp.models.noise import MOST_ROWS, NoiseShape
 
 _SLOPE_ROWS = 1000
 

@@ -10,14 +10,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sknngp._rows import Rows, check_order, count
+from sknngp.data.checks import check_rows, check_targets
+from sknngp.data.folds import Seen
+from sknngp.data.rows import Rows, check_order, count
+from sknngp.data.scaling import Scaling
 from sknngp.gp import Posterior
-from sknngp.regressors.calibration import Calibration
-from sknngp.regressors.holdout import Seen
-from sknngp.regressors.inputs import check_rows, check_targets
-from sknngp.regressors.process import Process
-from sknngp.regressors.quantiles import ErrorDistribution
-from sknngp.regressors.scaling import Scaling
+from sknngp.models.calibration import Calibration
+from sknngp.models.process import Process
+from sknngp.models.quantiles import ErrorDistribution
 
 MOST_COVARIANCE_ENTRIES = 10**8
 

@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
-from sknngp.regressors import correction
-from sknngp.regressors.correction import Correction, best_shares
+from sknngp.estimators import correction
+from sknngp.estimators.correction import Correction, best_shares
 from tests.helpers import small, smooth
 
 UNSCALED = {"scale_inputs": False, "scale_targets": False}

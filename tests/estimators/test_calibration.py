@@ -8,7 +8,7 @@ from skorch.callbacks import Callback
 
 from sknngp import NeuralLinearRegressor, NNGPRegressor, select_batch
 from sknngp.metrics import interval_coverage, msce
-from sknngp.regressors.calibration import Calibration, HeldOut
+from sknngp.models.calibration import Calibration, HeldOut
 from tests.helpers import REGRESSORS, small, smooth
 
 

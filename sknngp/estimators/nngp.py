@@ -6,14 +6,14 @@ from numbers import Integral, Real
 from typing import ClassVar, Literal
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 from torch import Tensor, nn
 
+from sknngp._sklearn import Interval, StrOptions
+from sknngp.estimators import correction
+from sknngp.estimators.own_module import ModuleRegressor
 from sknngp.kernels import Kernel, LinearizedKernel, SampledKernel
+from sknngp.models.process import Process
 from sknngp.nn.mlp import AutoDropout, Dropout, trunk
-from sknngp.regressors import correction
-from sknngp.regressors.own_module import ModuleRegressor
-from sknngp.regressors.process import Process
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -1,0 +1,1 @@
+"""Rows and labels: checking, scaling, batching, and choosing which to hold out."""
