@@ -9,7 +9,8 @@ from sknngp import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
 
 QUICK = {"hidden_layer_sizes": (16, 16), "max_steps": 12, "random_state": 0}
 
-small = partial(NNGPRegressor, **QUICK)
+small = partial(NNGPRegressor, members="network", **QUICK)
+stacked = partial(NNGPRegressor, **QUICK)
 REGRESSORS = {
     "nngp": small,
     "nngp-sampled": partial(small, covariance="sampled", n_passes=8),
@@ -17,6 +18,7 @@ REGRESSORS = {
     "linear-variational": partial(NeuralLinearRegressor, inference="variational", **QUICK),
     "bayesian": partial(BayesianMLPRegressor, n_draws=8, **QUICK),
 }
+WITH_STACK = REGRESSORS | {"stack": stacked}
 
 
 def smooth(X):

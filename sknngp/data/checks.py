@@ -1,33 +1,13 @@
 """Turning users' rows and labels into arrays, or into an error that names the cause."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from sknngp.data.rows import Rows, column_names
-
-
-class Labelled(NamedTuple):
-    """Rows and labels in the user's units, and weights with mean 1, if any."""
-
-    X: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray | None
-
-    def take(self, rows: np.ndarray | slice) -> "Labelled":
-        """Return some of the rows."""
-        return Labelled(
-            self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows]
-        )
-
-    @property
-    def weights(self) -> np.ndarray:
-        """The weights, or ones."""
-        return np.ones(len(self.y)) if self.weight is None else self.weight
 
 
 def check_rows(estimator: BaseEstimator, X: Rows, reset: bool = False) -> Any:
@@ -62,11 +42,6 @@ def check_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if len(y) != n_rows:
         raise ValueError(f"{name} has {len(y)} labels for {n_rows} rows: inconsistent numbers.")
     return y.reshape(n_rows, -1)
-
-
-def dense(X: Any) -> np.ndarray:
-    """Return checked rows as a new float64 array, laid out the same whatever they came in."""
-    return np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
 
 
 def check_device(name: str | torch.device) -> torch.device:

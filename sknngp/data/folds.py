@@ -1,35 +1,68 @@
-"""Choosing rows that a network has not trained on."""
+"""Choosing rows to hold out, so that a model is judged on rows that it has not seen."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from sklearn.model_selection import GroupKFold
+from sklearn.neighbors import NearestNeighbors
 
+from sknngp.data.labelled import Labelled
 from sknngp.data.rows import row_keys
+from sknngp.data.scaling import Scaling
 
-_SHARE = 0.2
-_MOST_FOLDS = 5
-_ENOUGH_ROWS = 150
+# A fold holds at most one group in this many.
+_FOLDS = 5
+# Of many rows an eighth is held out, up to this number.
 _MOST_ROWS = 5000
-# With fewer new rows than this, a warm start is calibrated by fresh networks.
-FEWEST_NEW_ROWS = 50
+# Rows are near-copies if the next nearest row is this many times farther than they are apart.
+_GAP = 20.0
+_MOST_NEAR_COPIES = 32
+# The search for neighbours takes rows² × columns operations. It is skipped above this.
+_MOST_OPERATIONS = 1e10
 
 
-def folds(X: np.ndarray, eligible: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return disjoint boolean masks of rows to hold out, one per network to train.
+def copy_groups(X: np.ndarray) -> np.ndarray:
+    """Return a number for each row, the same for its copies and near-copies."""
+    _, first, groups = np.unique(row_keys(X), return_index=True, return_inverse=True)
+    # Number them by position, so that the folds do not depend on the columns' units.
+    first, groups = np.sort(first), np.argsort(np.argsort(first))[groups]
+    n_rows = len(first)
+    # A cluster that holds more than a fold's share of the rows is structure, not repetition.
+    n_neighbours = min(_MOST_NEAR_COPIES, n_rows // _FOLDS)
+    if n_neighbours < 2 or n_rows**2 * X[0].size > _MOST_OPERATIONS:
+        return groups
+    rows = Scaling.of(X).apply(X[first]).reshape(n_rows, -1)
+    distances, neighbours = NearestNeighbors(n_neighbors=n_neighbours).fit(rows).kneighbors()
+    gaps = distances[:, 1:] > _GAP * distances[:, :-1]
+    row, rank = np.nonzero(np.logical_or.accumulate(gaps[:, ::-1], axis=1)[:, ::-1])
+    links = coo_array((np.ones(len(row)), (row, neighbours[row, rank])), shape=(n_rows, n_rows))
+    return connected_components(links.tocsr(), directed=False)[1][groups]
 
-    Copies of a row go together, or a held-out row would have been seen. One fold is enough
-    for many rows; for few, where folds are cheap, there are up to five.
+
+def make_folds(
+    groups: np.ndarray, eligible: np.ndarray, enough: int, seed: int
+) -> list[np.ndarray]:
+    """Return disjoint masks of whole groups, which together hold about `enough` groups.
+
+    Only groups whose rows are all `eligible` are held out. One fold is enough for many rows;
+    for few, where folds are cheap, there are up to five.
     """
-    keys = row_keys(X)
-    first = np.sort(np.unique(keys, return_index=True)[1])
-    candidates = keys[rng.permutation(first[eligible[first]])]
-    if len(first) < 2:
+    n_groups = len(np.unique(groups))
+    candidates = np.setdiff1d(groups, groups[~eligible])
+    if n_groups < 2 or not len(candidates):
         return []
-    size = min(int(np.ceil(_SHARE * len(first))), max(_ENOUGH_ROWS, len(first) // 8), _MOST_ROWS)
-    n_rows = min(len(candidates), max(size, _ENOUGH_ROWS))
-    n_folds = min(max(1, round(n_rows / size)), _MOST_FOLDS)
-    parts = np.array_split(candidates[: n_folds * size], n_folds)
-    return [np.isin(keys, part) for part in parts]
+    size = min(-(-n_groups // _FOLDS), max(enough, n_groups // 8), _MOST_ROWS)
+    n_splits = min(max(round(len(candidates) / size), 1), len(candidates))
+    if n_splits == 1:
+        return [np.isin(groups, candidates)]
+    splits = GroupKFold(n_splits, shuffle=True, random_state=seed).split(
+        candidates, groups=candidates
+    )
+    n_folds = min(max(1, round(enough / size)), _FOLDS)
+    return [np.isin(groups, candidates[held]) for _, held in islice(splits, n_folds)]
 
 
 @dataclass(frozen=True)
@@ -40,19 +73,19 @@ class Seen:
     labels: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, y: np.ndarray, earlier: "Seen | None" = None) -> "Seen":
+    def of(cls, data: Labelled, earlier: "Seen | None" = None) -> "Seen":
         """Return the keys of these examples, and of the earlier ones."""
-        rows, labels = row_keys(X), row_keys(y)
+        rows, labels = row_keys(data.X), row_keys(data.y)
         if earlier is None:
             return cls(rows, labels)
         return cls(np.union1d(rows, earlier.rows), np.union1d(labels, earlier.labels))
 
-    def new(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def new(self, data: Labelled) -> np.ndarray:
         """Return a mask of the examples that are certainly unseen."""
-        rows = row_keys(X)
+        rows = row_keys(data.X)
         unseen = ~np.isin(rows, self.rows)
         if np.isin(self.rows, rows).all():
             return unseen
         # Earlier rows are missing, perhaps only because a Pipeline refitted its scaler and
         # they now look different. Their labels give them away.
-        return unseen & ~np.isin(row_keys(y), self.labels)
+        return unseen & ~np.isin(row_keys(data.y), self.labels)

@@ -62,6 +62,11 @@ def concatenate(first: Rows, second: Rows) -> Rows:
     return [*first, *second] if isinstance(second, list) else np.concatenate([first, second])
 
 
+def dense(X: Any) -> np.ndarray:
+    """Return checked rows as a new float64 array, laid out the same whatever they came in."""
+    return np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
+
+
 def slices(n_rows: int, size: int) -> Iterator[slice]:
     """Cut ``range(n_rows)`` into runs of at most `size`."""
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))

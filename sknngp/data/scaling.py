@@ -1,6 +1,7 @@
 """Standardising in float64, so that timestamps and total energies survive float32."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler
@@ -9,11 +10,11 @@ from sknngp.data.rows import thinned
 
 # A warm start keeps its scaling until the data's spread or centre moves by this factor.
 _MOST_DRIFT = 5.0
-# A column is wild if its std is this many times the range of its middle 80%.
-_WILD = 30.0
-# Principal components count as faint between these variances, in tables of this size.
-_FAINT = (1e-7, 1e-2)
-_FAINT_FEWEST_ROWS, _FAINT_MOST_COLUMNS = 3000, 128
+# A column has outliers if its std is this many times the range of its middle 80%.
+_OUTLIER_RATIO = 30.0
+# Principal components count as minor between these variances, in tables of this size.
+_MINOR = (1e-7, 1e-2)
+_MINOR_FEWEST_ROWS, _MINOR_MOST_COLUMNS = 3000, 128
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,9 @@ class Scaling:
         return cls(scaler.mean_, np.where(sized, np.abs(scaler.mean_), scaler.scale_))
 
     @classmethod
-    def identity(cls, width: int = 1) -> "Scaling":
-        """Leave values as they are."""
+    def identity(cls, values: np.ndarray) -> "Scaling":
+        """Leave values like these as they are."""
+        width = values.shape[1] if values.ndim == 2 else 1
         return cls(np.zeros(width), np.ones(width))
 
     def apply(self, values: np.ndarray) -> np.ndarray:
@@ -59,27 +61,36 @@ class Scaling:
 class TableScaling(Scaling):
     """The scaling for the default network, whose embedding can take huge values.
 
-    A few wild values do not flatten the rest of their column. And as gradient descent barely
-    sees small differences between nearly collinear columns, those faint principal components
+    A few outliers do not flatten the rest of their column. And as gradient descent barely
+    sees small differences between nearly collinear columns, those minor principal components
     are appended, standardised.
     """
 
-    faint: np.ndarray
+    minor: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "TableScaling":
+    def of(cls, values: np.ndarray) -> Scaling:
+        if values.ndim != 2:
+            return Scaling.of(values)
         plain, (n_rows, n_columns) = Scaling.of(values), values.shape
         low, middle, high = np.quantile(values[thinned(n_rows, 10_000)], [0.1, 0.5, 0.9], axis=0)
-        wild = (high > low) & (plain.scale > _WILD * (high - low))
-        faint = np.empty((n_columns, 0))
-        if n_rows >= _FAINT_FEWEST_ROWS and n_columns <= _FAINT_MOST_COLUMNS and not wild.any():
+        robust = (high > low) & (plain.scale > _OUTLIER_RATIO * (high - low))
+        minor = np.empty((n_columns, 0))
+        if n_rows >= _MINOR_FEWEST_ROWS and n_columns <= _MINOR_MOST_COLUMNS and not robust.any():
             standard = plain.apply(values)
             variances, axes = np.linalg.eigh(standard.T @ standard / n_rows)
-            kept = (variances > _FAINT[0]) & (variances < _FAINT[1])
-            faint = axes[:, kept] / np.sqrt(variances[kept])
-        scale = np.where(wild, (high - low) / 2, plain.scale)
-        return cls(np.where(wild, middle, plain.mean), scale, faint)
+            kept = (variances > _MINOR[0]) & (variances < _MINOR[1])
+            minor = axes[:, kept] / np.sqrt(variances[kept])
+        scale = np.where(robust, (high - low) / 2, plain.scale)
+        return cls(np.where(robust, middle, plain.mean), scale, minor)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         standard = super().apply(values)
-        return np.hstack([standard, standard @ self.faint]) if self.faint.size else standard
+        return np.hstack([standard, standard @ self.minor]) if self.minor.size else standard
+
+
+class Scalings(NamedTuple):
+    """The scalings of a network's inputs and of its targets."""
+
+    x: Scaling
+    y: Scaling

@@ -1,4 +1,4 @@
-"""The estimators: validation, scaling, training and calibration."""
+"""The scikit-learn face: parameters, validation and methods. The mathematics is in models/."""
 
 from sknngp.estimators.bayesian_mlp import BayesianMLPRegressor
 from sknngp.estimators.neural_linear import NeuralLinearRegressor

@@ -1,35 +1,43 @@
-"""What `fit` means for every regressor: validate, scale, train, calibrate."""
+"""What `fit` means for every regressor: check the data, choose folds, and fit a stack."""
 
 import copy
 from abc import ABCMeta, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from sklearn.utils import check_random_state
-from torch import Tensor, nn
 
-from sknngp._sklearn import Interval, StrOptions, check_sample_weight
-from sknngp.data.checks import Labelled, check_device, check_rows, check_targets, dense
-from sknngp.data.folds import Seen
-from sknngp.data.rows import Rows, column_names
-from sknngp.data.scaling import Scaling
-from sknngp.estimators.fitting import Fit
+from sknngp._progress import progress_bar
+from sknngp._sklearn import Interval, StrOptions
+from sknngp.data.checks import check_device
+from sknngp.data.encoder import Encoder
+from sknngp.data.folds import copy_groups, make_folds
+from sknngp.data.labelled import Labelled
+from sknngp.data.rows import Rows
 from sknngp.estimators.predictor import Predictor
 from sknngp.kernels import Kernel
-from sknngp.models.process import Process
+from sknngp.models.belief import Member, Task
+from sknngp.models.network import Network, TrainedNetwork
+from sknngp.models.network_belief import Inference
+from sknngp.models.process import NetworkProcess
+from sknngp.models.stack import Stack, StackBelief
+from sknngp.nn.architectures import Layers
 from sknngp.nn.mlp import ACTIVATIONS
-from sknngp.nn.recipe import Recipe
+from sknngp.nn.recipe import TrainingParameters
 from sknngp.nn.seeding import seeded_training
-from sknngp.nn.trainers import RecipeTrainer, Setting, Trainer
+
+# How many rows to hold out, where there are so many: to calibrate, and to weigh members too.
+_ROWS_TO_CALIBRATE, _ROWS_TO_WEIGH = 150, 300
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
-    """A subclass says which network to train, by which objective, and what its kernel is."""
+class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
+    """A subclass turns its parameters into members: one network, and perhaps others."""
 
     hidden_layer_sizes: Sequence[int] = (96, 96, 96, 96)
     activation: str = "silu"
@@ -42,7 +50,7 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
     verbose: bool | int = False
     random_state: Any = None
 
-    _parameter_constraints: ClassVar[dict] = Recipe._parameter_constraints | {
+    _parameter_constraints: ClassVar[dict] = TrainingParameters._parameter_constraints | {
         "hidden_layer_sizes": ["array-like"],
         "activation": [StrOptions(set(ACTIVATIONS))],
         "embedding": ["boolean"],
@@ -65,7 +73,7 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         X_val: Rows | None = None,
         y_val: Any = None,
     ) -> Self:
-        """Train the network and calibrate its uncertainty.
+        """Fit the model and calibrate its uncertainty.
 
         If it fails, or is interrupted, the estimator stays as it was.
 
@@ -77,118 +85,93 @@ class BaseRegressor(Recipe, Predictor, metaclass=ABCMeta):
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight in the loss. Rows of weight zero are left out altogether.
         X_val, y_val : array-like, optional
-            Rows for calibration and early stopping, never trained on. Without them some
-            training rows serve, and are trained on afterwards.
+            Rows for calibration, early stopping and the members' weights, never trained on.
+            Without them some training rows serve, and are trained on afterwards.
 
         Returns
         -------
         self
         """
         self._validate_params()
-        draft = copy.copy(self)
-        draft._fit(X, y, sample_weight, X_val, y_val)
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(vars(draft))
-        return self
-
-    def _fit(self, X: Rows, y: Any, weight: Any, X_val: Rows | None, y_val: Any) -> None:
         device = check_device(self.device)
-        warm = self.warm_start and hasattr(self, "_process")
-        layout = warm and self._layout()
-        data = self._check_labelled(X, y, weight)
-        self._columns, self._targets = column_names(X), column_names(y)
-        self.X_train_, self._y_spread = data.X, Scaling.of(data.y).scale
-        if (X_val is None) != (y_val is None):
-            raise ValueError("Pass both X_val and y_val, or neither.")
-        valid = None
-        if X_val is not None:
-            X_val = dense(self._check_rows(X_val))
-            _check_alike(data.X, X_val)
-            valid = Labelled(X_val, self._check_targets(y_val, len(X_val), "y_val"), None)
-
-        x_scaling, y_scaling = self._scalings(data)
-        # A network cannot go on with other columns, or with data on quite another scale.
-        warm = warm and layout == self._layout()
-        warm = (
-            warm and self._x_scaling.resembles(x_scaling) and self._y_scaling.resembles(y_scaling)
-        )
-        if not warm:
-            self._x_scaling, self._y_scaling = x_scaling, y_scaling
-        start, seen = (self.module_, self._seen) if warm else (None, None)
+        encoder, data = Encoder.fit(type(self), X, y, sample_weight)
+        valid = _validation_rows(encoder, data, X_val, y_val)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        with seeded_training(seed, device):
-            self._train(Fit(self, data, valid, device, seed), start, seen)
-        self._seen = Seen.of(data.X, data.y, seen)
 
-    def _layout(self) -> tuple:
-        return self.X_train_.shape[1:], len(self._y_spread), self._columns, self._targets
+        network = self._network(device)
+        warm = (
+            self.warm_start and hasattr(self, "belief_") and encoder.layout == self.encoder_.layout
+        )
+        if warm and isinstance(network, Network):
+            network = network.resuming(self.belief_.network, data)
+        groups = copy_groups(data.X)
+        stack = Stack(network, self._other_members(data, groups), self.calibrate)
+        folds = self._folds(stack, data, groups, seed) if valid is None else []
 
-    def _check_labelled(self, X: Rows, y: Any, weight: Any) -> Labelled:
+        with progress_bar(bool(self.verbose)) as progress, seeded_training(seed, device):
+            snapshot = partial(self._fitted_copy, encoder, data)
+            belief = stack.fit(Task(data, groups, folds, valid, seed, progress, snapshot))
+        return self._keep(encoder, data, belief)
+
+    def _folds(
+        self, stack: Stack, data: Labelled, groups: np.ndarray, seed: int
+    ) -> list[np.ndarray]:
+        """Return the folds that this fit has a use for."""
+        network, eligible = stack.network, np.ones(len(groups), dtype=bool)
+        if isinstance(network, Network):
+            eligible = network.eligible(data)
+        enough = _ROWS_TO_WEIGH if stack.others else _ROWS_TO_CALIBRATE
+        folds = make_folds(groups, eligible, enough, seed)
+        if stack.others or self.calibrate:
+            return folds
+        # The last fold's network is the one that goes on. The others serve calibration alone.
+        goes_on = isinstance(network, Network) and network.goes_on(data, folds)
+        return folds[-1:] if goes_on and (self.early_stopping or self._built_in) else []
+
+    def _fitted_copy(self, encoder: Encoder, data: Labelled, belief: StackBelief) -> Self:
+        return copy.copy(self)._keep(encoder, data, belief)
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
         sizes = list(self.hidden_layer_sizes)
         if not sizes or not all(isinstance(size, Integral) and size > 0 for size in sizes):
             raise ValueError(f"hidden_layer_sizes must be positive integers; got {sizes}.")
-        X = dense(check_rows(self, X, reset=True))
-        y = check_targets(y, len(X))
-        if weight is None:
-            return Labelled(X, y, None)
-        weight = check_sample_weight(weight, X, dtype=np.float64, ensure_non_negative=True)
-        if not (kept := weight > 0).any():
-            raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
-        return Labelled(X[kept], y[kept], weight[kept] / weight[kept].mean())
 
-    def _train(self, fit: Fit, start: nn.Module | None, seen: Seen | None) -> None:
-        fit.train(start, seen)
+    @abstractmethod
+    def _network(self, device: torch.device) -> Network | TrainedNetwork:
+        """Return the settings of the network."""
 
-    def _scalings(self, data: Labelled) -> tuple[Scaling, Scaling]:
-        return Scaling.of(data.X), Scaling.of(data.y)
-
-    def _trainer(self, start: nn.Module | None, setting: Setting) -> Trainer:
-        """Return a trainer for a new network, which takes the weights of `start` if given."""
-        module = self._network()
-        if start is not None:
-            try:
-                module.load_state_dict(start.state_dict())
-            except RuntimeError as error:
-                raise ValueError("warm_start needs the same network as the last fit.") from error
-        return RecipeTrainer(module, self._objective(), self, setting)
-
-    @property
-    def _n_columns(self) -> int:
-        if self.X_train_.ndim != 2:
-            raise ValueError(
-                f"The built-in network takes a table, but X has {self.X_train_.ndim} dimensions. "
-                "Flatten its rows, or pass a module of your own."
-            )
-        return self._x_scaling.apply(self.X_train_[:1]).shape[1]
+    def _other_members(self, data: Labelled, groups: np.ndarray) -> Mapping[str, Member]:
+        """Return the members to weigh against the network, by name."""
+        return {}
 
     @property
     def _built_in(self) -> bool:
         """Whether the network is ours, whose regularisation follows the held-out error."""
         return True
 
-    @property
-    def _models_noise(self) -> bool:
-        """Whether to fit a model of how the noise varies with the input."""
-        return False
+    def _layers(self) -> Layers:
+        return Layers(self.hidden_layer_sizes, self.activation, self.embedding)
 
-    @property
-    def _corrects_mean(self) -> bool:
-        """Whether nearby labels correct the network's mean."""
-        return False
+    def _inference(
+        self,
+        kernel: Callable[..., Kernel],
+        process: type[NetworkProcess],
+        device: torch.device,
+        heteroscedastic: bool = False,
+    ) -> Inference:
+        kernel = partial(kernel, max_width=self.max_kernel_features)
+        return Inference(kernel, process, self.jitter, heteroscedastic, self.calibrate, device)
 
-    @abstractmethod
-    def _network(self) -> nn.Module:
-        """Return a new, untrained network."""
 
-    @abstractmethod
-    def _objective(self) -> nn.Module:
-        """Return the training loss."""
-
-    @abstractmethod
-    def _kernel(
-        self, module: nn.Module, probe: Tensor, rng: np.random.Generator
-    ) -> tuple[Kernel, type[Process]]:
-        """Return the network's kernel, and the kind of process that it defines."""
+def _validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) -> Labelled | None:
+    if (X is None) != (y is None):
+        raise ValueError("Pass both X_val and y_val, or neither.")
+    if X is None:
+        return None
+    valid = encoder.labelled(X, y, "y_val")
+    _check_alike(data.X, valid.X)
+    return valid
 
 
 def _check_alike(X: np.ndarray, X_val: np.ndarray) -> None:

@@ -1,19 +1,19 @@
 """A network with a mean-field posterior over every weight."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import ClassVar
 
-import numpy as np
-from torch import Tensor, nn
+import torch
 
 from sknngp._sklearn import Interval
 from sknngp.estimators.base import BaseRegressor
 from sknngp.estimators.variational import Variational
-from sknngp.kernels import Kernel, WeightDrawKernel
-from sknngp.models.process import Process, VariationalProcess
-from sknngp.nn.bayesian import GaussianNetwork, MeanFieldLinear
-from sknngp.nn.mlp import trunk
+from sknngp.kernels import WeightDrawKernel
+from sknngp.models.network import Network
+from sknngp.models.process import VariationalProcess
+from sknngp.nn.recipe import Recipe
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -60,18 +60,7 @@ class BayesianMLPRegressor(Variational, BaseRegressor):
         | {"n_draws": [Interval(Integral, 2, None, closed="left")]}
     )
 
-    def _network(self) -> nn.Module:
-        sizes = self.hidden_layer_sizes
-        layers = trunk(
-            self._n_columns, sizes, self.activation, self.embedding, None, MeanFieldLinear
-        )
-        return GaussianNetwork(layers, sizes[-1], len(self._y_spread))
-
-    def _objective(self) -> nn.Module:
-        return self._negative_elbo()
-
-    def _kernel(
-        self, module: nn.Module, probe: Tensor, rng: np.random.Generator
-    ) -> tuple[Kernel, type[Process]]:
-        kernel = WeightDrawKernel(module, probe, self.n_draws, self.max_kernel_features, rng)
-        return kernel, VariationalProcess
+    def _network(self, device: torch.device) -> Network:
+        kernel = partial(WeightDrawKernel, n_draws=self.n_draws)
+        trainer = self._elbo_trainer(self._layers().fully_bayesian, Recipe.of(self))
+        return Network(trainer, self._inference(kernel, VariationalProcess, device))

@@ -1,30 +1,28 @@
 """Bayesian regression on a network's last hidden layer."""
 
-import copy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from torch import Tensor, nn
+import torch
+from sklearn.utils.validation import check_is_fitted
 
 from sknngp._sklearn import StrOptions
-from sknngp.data.checks import dense
 from sknngp.data.rows import Rows
 from sknngp.estimators.own_module import ModuleRegressor
 from sknngp.estimators.variational import Variational
-from sknngp.kernels import Kernel, LastLayerKernel, VariationalHeadKernel
-from sknngp.models.process import LinearProcess, Process, VariationalProcess
-from sknngp.nn.bayesian import GaussianNetwork
-from sknngp.nn.mlp import AutoDropout, trunk
+from sknngp.kernels import LastLayerKernel, VariationalHeadKernel
+from sknngp.models.network import Network, TrainedNetwork
+from sknngp.models.process import LinearProcess, VariationalProcess
+from sknngp.nn.recipe import Recipe
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NeuralLinearRegressor(Variational, ModuleRegressor):
     """A deterministic network with a Bayesian last layer (Snoek et al. 2015).
 
-    It also takes the parameters of `NNGPRegressor`, except those about dropout and the
-    covariance, and has the same attributes.
+    It also takes the parameters of `NNGPRegressor`, except `members` and those about dropout
+    and the covariance, and has the same attributes.
 
     Parameters
     ----------
@@ -74,11 +72,13 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         -------
         self
         """
-        X = dense(self._check_rows(X))
-        if not isinstance(process := copy.copy(self._process), LinearProcess):
+        check_is_fitted(self)
+        data, network = self.encoder_.labelled(X, y), self.belief_.network
+        if not isinstance(network.process, LinearProcess):
             raise ValueError("update needs a model fitted with inference='exact'.")
-        process.update(X, self._y_scaling.apply(self._check_targets(y, len(X))))
-        self._process, self.X_train_ = process, np.concatenate([self.X_train_, X])
+        network = replace(network, process=network.process.updated(data))
+        self.belief_ = replace(self.belief_, network=network)
+        self.X_train_ = np.concatenate([self.X_train_, data.X])
         return self
 
     def _validate_params(self) -> None:
@@ -88,30 +88,12 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         if self.inference == "exact" and self.ncp_weight:
             raise ValueError("ncp_weight needs inference='variational'.")
 
-    def _built_in_network(self) -> nn.Module:
-        sizes, n_targets = self.hidden_layer_sizes, len(self._y_spread)
-        if self.inference == "variational":
-            layers = trunk(self._n_columns, sizes, self.activation, self.embedding)
-            return GaussianNetwork(layers, sizes[-1], n_targets)
-        dropout = partial(AutoDropout, len(self.X_train_))
-        layers = trunk(self._n_columns, sizes, self.activation, self.embedding, dropout)
-        return layers.append(nn.Linear(sizes[-1], n_targets))
-
-    def _objective(self) -> nn.Module:
-        return super()._objective() if self.inference == "exact" else self._negative_elbo()
-
-    @property
-    def _auto_rate(self) -> float:
-        return super()._auto_rate if self.inference == "exact" else 0.01
-
-    @property
-    def _models_noise(self) -> bool:
-        return self.heteroscedastic and self.inference == "exact"
-
-    def _kernel(
-        self, module: nn.Module, probe: Tensor, rng: np.random.Generator
-    ) -> tuple[Kernel, type[Process]]:
+    def _network(self, device: torch.device) -> Network | TrainedNetwork:
         if self.inference == "exact":
-            return LastLayerKernel(module, probe, self.max_kernel_features, rng), LinearProcess
-        kernel = VariationalHeadKernel(module, probe, self.max_kernel_features, rng)
-        return kernel, VariationalProcess
+            inference = self._inference(
+                LastLayerKernel, LinearProcess, device, self.heteroscedastic
+            )
+            return self._squared_error_network(inference, dropout="auto")
+        trainer = self._elbo_trainer(self._layers().with_bayesian_heads, Recipe.of(self))
+        inference = self._inference(VariationalHeadKernel, VariationalProcess, device)
+        return self._scaled_network(trainer, inference)

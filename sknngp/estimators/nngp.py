@@ -1,31 +1,32 @@
 """A dropout network as a Gaussian process."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from torch import Tensor, nn
+import torch
 
 from sknngp._sklearn import Interval, StrOptions
-from sknngp.estimators import correction
+from sknngp.data.labelled import Labelled
 from sknngp.estimators.own_module import ModuleRegressor
-from sknngp.kernels import Kernel, LinearizedKernel, SampledKernel
-from sknngp.models.process import Process
-from sknngp.nn.mlp import AutoDropout, Dropout, trunk
+from sknngp.kernels import LinearizedKernel, SampledKernel
+from sknngp.models.belief import Member
+from sknngp.models.kriging import kriging_members
+from sknngp.models.network import Network, TrainedNetwork
+from sknngp.models.process import NetworkProcess
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NNGPRegressor(ModuleRegressor):
-    """A dropout network, treated as a Gaussian process (Tsymbalov et al. 2019).
+    """A dropout network as a Gaussian process (Tsymbalov et al. 2019), stacked with Kriging.
 
     The covariance of the network's output under dropout is a kernel, and the posterior variance
-    given the training rows is the epistemic uncertainty. Inputs and targets are scaled inside,
-    so raw data will do.
-
-    With a module of your own, ``embedding=False`` or over 10,000 rows, the mean is the network
-    with dropout off. Otherwise nearby labels correct that, as far as held-out rows bear it out.
+    given the training rows is its epistemic uncertainty. No one model is best with few labels,
+    so by default the network is weighed against a few exact Gaussian processes, by their errors
+    on rows that they have not seen. Inputs and targets are scaled inside, so raw data will do.
 
     Parameters
     ----------
@@ -33,6 +34,10 @@ class NNGPRegressor(ModuleRegressor):
         Your own network, with dropout layers. It is copied, never changed. An instance starts
         each fit from its own weights; a class, or any function, is called with no arguments.
         A skorch net is trained by its own settings, not those below.
+    members : {"auto", "network"}, default="auto"
+        "auto" stacks the default network with the Gaussian processes that suit the table.
+        "network" is the paper's model alone, whose mean is the network with dropout off. So is
+        a module of your own, or ``embedding=False``.
     prefit : bool, default=False
         Take `module` as trained: neither train it nor scale its inputs and outputs.
     scale_inputs : bool, default=True
@@ -59,8 +64,8 @@ class NNGPRegressor(ModuleRegressor):
     max_kernel_features : int, default=1024
         Wider features are sketched down to this.
     calibrate : bool, default=True
-        Scale the kernel and set the noise on rows that the network had not yet trained on.
-        False leaves the paper's raw kernel, whose std is no error bar.
+        Scale the variance to fit the errors on rows that the model had not seen. False gives
+        the same mean and picks, but leaves the paper's raw kernel, whose std is no error bar.
     heteroscedastic : bool, default=True
         Let the noise depend on the input, as far as the held-out rows bear that out.
     max_steps : int or "auto", default="auto"
@@ -99,6 +104,10 @@ class NNGPRegressor(ModuleRegressor):
 
     Attributes
     ----------
+    member_weights_ : dict
+        Each member's weight in the mean, by name: a float, or one value per target. They sum to 1.
+    cv_rmse_ : float or ndarray of shape (n_targets,)
+        The RMSE on held-out rows, in the target's units; NaN if no rows were held out.
     X_train_ : ndarray
         The training rows, which are the default anchors.
     history_ : list of dict
@@ -117,33 +126,28 @@ class NNGPRegressor(ModuleRegressor):
     True
     """
 
+    members: Literal["auto", "network"] = "auto"
     dropout: float | Literal["auto"] = "auto"
     inference_dropout: float | None = None
     covariance: Literal["linearized", "sampled"] = "linearized"
     n_passes: int = 256
 
     _parameter_constraints: ClassVar[dict] = ModuleRegressor._parameter_constraints | {
+        "members": [StrOptions({"auto", "network"})],
         "dropout": [Interval(Real, 0, 1, closed="left"), StrOptions({"auto"})],
         "inference_dropout": [Interval(Real, 0, 1, closed="neither"), None],
         "covariance": [StrOptions({"linearized", "sampled"})],
         "n_passes": [Interval(Integral, 2, None, closed="left")],
     }
 
-    def _built_in_network(self) -> nn.Module:
-        rate, n_rows = self.dropout, len(self.X_train_)
-        dropout = partial(AutoDropout, n_rows) if rate == "auto" else partial(Dropout, rate)
-        sizes = self.hidden_layer_sizes
-        layers = trunk(self._n_columns, sizes, self.activation, self.embedding, dropout)
-        return layers.append(nn.Linear(sizes[-1], len(self._y_spread)))
-
-    @property
-    def _corrects_mean(self) -> bool:
-        return self._built_in and self.embedding and len(self.X_train_) <= correction.MOST_ROWS
-
-    def _kernel(
-        self, module: nn.Module, probe: Tensor, rng: np.random.Generator
-    ) -> tuple[Kernel, type[Process]]:
-        rate, width = self.inference_dropout, self.max_kernel_features
+    def _network(self, device: torch.device) -> Network | TrainedNetwork:
+        kernel: Any = partial(LinearizedKernel, rate=self.inference_dropout)
         if self.covariance == "sampled":
-            return SampledKernel(module, probe, rate, self.n_passes, width, rng), Process
-        return LinearizedKernel(module, probe, rate, width, rng), Process
+            kernel = partial(SampledKernel, rate=self.inference_dropout, n_passes=self.n_passes)
+        inference = self._inference(kernel, NetworkProcess, device, self.heteroscedastic)
+        return self._squared_error_network(inference, self.dropout)
+
+    def _other_members(self, data: Labelled, groups: np.ndarray) -> Mapping[str, Member]:
+        stacked = self.members == "auto" and self._default and data.X.ndim == 2
+        # A fold must leave a process two labels to learn from.
+        return kriging_members(data.X) if stacked and len(np.unique(groups)) >= 3 else {}

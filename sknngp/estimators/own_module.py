@@ -1,21 +1,29 @@
 """The regressors that can wrap a network of the user's."""
 
-import copy
-from abc import abstractmethod
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from skorch import NeuralNet
 from torch import nn
 
-from sknngp.data.checks import Labelled
-from sknngp.data.folds import Seen
+from sknngp.data.labelled import Labelled
 from sknngp.data.scaling import Scaling, TableScaling
 from sknngp.estimators.base import BaseRegressor
-from sknngp.estimators.fitting import Fit
+from sknngp.models.network import Network, TrainedNetwork
+from sknngp.models.network_belief import Inference
+from sknngp.models.stack import Stack
+from sknngp.nn.architectures import own_module
 from sknngp.nn.losses import SquaredError
 from sknngp.nn.modules import check_usable
-from sknngp.nn.trainers import Setting, SkorchTrainer, Trainer
+from sknngp.nn.recipe import Recipe
+from sknngp.nn.trainers import RecipeTrainer, SkorchTrainer
+
+# The embedding tames the inputs, so the default network bears a higher learning rate than others.
+_DEFAULT_NETWORK_RATE = 0.025
 
 
 @dataclass(repr=False, eq=False)
@@ -48,59 +56,59 @@ class ModuleRegressor(BaseRegressor, _Module):
             twin.module = self.module
         return twin
 
-    def _train(self, fit: Fit, start: nn.Module | None, seen: Seen | None) -> None:
+    def _squared_error_network(
+        self, inference: Inference, dropout: float | Literal["auto"]
+    ) -> Network | TrainedNetwork:
+        """Return the user's network, or else the built-in one with this dropout."""
         if isinstance(self.module, nn.Module):
             check_usable(self.module)
-        if not self.prefit:
-            return fit.train(start, seen)
-        trained = getattr(self.module, "module_", self.module)
-        if not isinstance(trained, nn.Module):
-            raise ValueError(
-                "prefit=True needs a trained module instance or a fitted skorch net as module; "
-                f"got {self.module!r}."
-            )
-        return fit.adopt(trained)
-
-    def _scalings(self, data: Labelled) -> tuple[Scaling, Scaling]:
-        x_scaling, y_scaling = Scaling.identity(), Scaling.identity(data.y.shape[1])
-        if self.scale_inputs and not self.prefit:
-            default = self._built_in and self.embedding and data.X.ndim == 2
-            x_scaling = (TableScaling if default else Scaling).of(data.X)
-        if self.scale_targets and not self.prefit:
-            y_scaling = Scaling.of(data.y)
-        return x_scaling, y_scaling
-
-    def _trainer(self, start: nn.Module | None, setting: Setting) -> Trainer:
+        if self.prefit:
+            return TrainedNetwork(_trained(self.module), inference)
         if isinstance(self.module, NeuralNet):
-            return SkorchTrainer(self.module, start, setting)
-        return super()._trainer(start, setting)
+            return self._scaled_network(partial(SkorchTrainer, self.module), inference)
+        if self._built_in:
+            build = partial(self._layers().with_dropout, dropout)
+        else:
+            build = partial(own_module, self.module)
+        recipe = Recipe.of(self, _DEFAULT_NETWORK_RATE) if self._default else Recipe.of(self)
+        return self._scaled_network(
+            partial(RecipeTrainer, build, SquaredError(), recipe), inference
+        )
 
-    def _network(self) -> nn.Module:
-        if self.module is None:
-            return self._built_in_network()
-        if isinstance(self.module, nn.Module):
-            module = copy.deepcopy(self.module)
-            frozen = not any(parameter.requires_grad for parameter in module.parameters())
-            return module.requires_grad_(True) if frozen else module
-        if not isinstance(module := self.module(), nn.Module):
-            raise ValueError(f"module() must return a torch.nn.Module; got {module!r}.")
-        return module
+    def _scaled_network(self, trainer: Callable, inference: Inference) -> Network:
+        standardise = TableScaling.of if self._default else Scaling.of
+        return Network(
+            trainer,
+            inference,
+            scale_inputs=standardise if self.scale_inputs else Scaling.identity,
+            scale_targets=Scaling.of if self.scale_targets else Scaling.identity,
+        )
 
-    def _objective(self) -> nn.Module:
-        return SquaredError()
+    def _folds(
+        self, stack: Stack, data: Labelled, groups: np.ndarray, seed: int
+    ) -> list[np.ndarray]:
+        if self.prefit and self.calibrate:
+            warnings.warn(
+                "With prefit=True and no X_val, the std is calibrated on X and y. If the network "
+                "was trained on those rows it will be too small; pass unseen rows as X_val, y_val.",
+                stacklevel=3,
+            )
+        return super()._folds(stack, data, groups, seed)
 
     @property
     def _built_in(self) -> bool:
         return self.module is None
 
     @property
-    def _auto_rate(self) -> float:
-        return 0.025 if self._built_in and self.embedding else super()._auto_rate
+    def _default(self) -> bool:
+        """Whether the network is the built-in one with its embedding."""
+        return self._built_in and self.embedding
 
-    @property
-    def _models_noise(self) -> bool:
-        return self.heteroscedastic
 
-    @abstractmethod
-    def _built_in_network(self) -> nn.Module:
-        """Return the network to train when the user gives none."""
+def _trained(module: Any) -> nn.Module:
+    if not isinstance(trained := getattr(module, "module_", module), nn.Module):
+        raise ValueError(
+            "prefit=True needs a trained module instance or a fitted skorch net as module; "
+            f"got {module!r}."
+        )
+    return trained

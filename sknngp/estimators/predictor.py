@@ -1,7 +1,7 @@
 """The prediction methods that all the regressors share."""
 
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -10,34 +10,25 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sknngp.data.checks import check_rows, check_targets
-from sknngp.data.folds import Seen
-from sknngp.data.rows import Rows, check_order, count
-from sknngp.data.scaling import Scaling
-from sknngp.gp import Posterior
-from sknngp.models.calibration import Calibration
-from sknngp.models.process import Process
+from sknngp.data.encoder import Encoder
+from sknngp.data.labelled import Labelled
+from sknngp.data.rows import Rows, count
+from sknngp.models.belief import Moments
 from sknngp.models.quantiles import ErrorDistribution
+from sknngp.models.sampling import sample
+from sknngp.models.stack import StackBelief
 
 MOST_COVARIANCE_ENTRIES = 10**8
 
 
 class Predictor(RegressorMixin, BaseEstimator):
-    """Predictions in the target's units, from a `Process` and its `Calibration`."""
+    """scikit-learn's methods and attributes, from an `Encoder` and a `StackBelief`."""
 
     __metadata_request__predict = {"return_std": True, "return_cov": True}  # noqa: RUF012
 
     X_train_: np.ndarray
-    history_: list[dict[str, Any]]
-    _process: Process
-    _calibration: Calibration
-    _errors: list[ErrorDistribution] | None
-    _columns: list[Any]
-    _targets: list[Any]
-    _seen: Seen
-    _x_scaling: Scaling
-    _y_scaling: Scaling
-    _y_spread: np.ndarray
+    encoder_: Encoder
+    belief_: StackBelief
 
     def predict(self, X: Rows, return_std: bool = False, return_cov: bool = False) -> Any:
         """Predict the mean, and optionally the spread of a new label around it.
@@ -59,12 +50,11 @@ class Predictor(RegressorMixin, BaseEstimator):
         """
         if return_std and return_cov:
             raise ValueError("Ask for at most one of return_std and return_cov.")
-        X = self._check_rows(X)
         if return_cov:
-            cov = self._covariance(X)
-            return self._mean(X), _result(cov, axis=2)
+            return self._mean_and_covariance(self._rows(X))
         if not return_std:
-            return self._mean(X)
+            X = self._rows(X)
+            return _result(self.belief_.mean(X))
         mean, epistemic, aleatoric = self._moments(X)
         return _result(mean), _result(np.sqrt(epistemic + aleatoric))
 
@@ -75,7 +65,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         -------
         epistemic, aleatoric : ndarray of shape (n_rows,) or (n_rows, n_targets)
         """
-        _, epistemic, aleatoric = self._moments(self._check_rows(X))
+        _, epistemic, aleatoric = self._moments(X)
         return _result(epistemic), _result(aleatoric)
 
     def predict_interval(
@@ -109,7 +99,7 @@ class Predictor(RegressorMixin, BaseEstimator):
             raise ValueError(f"kind must be one of {list(parts)}; got {kind!r}.")
         if recalibrate and kind != "predictive":
             raise ValueError("Only kind='predictive' can be recalibrated.")
-        mean, *variances = self._moments(self._check_rows(X))
+        mean, *variances = self._moments(X)
         std = np.sqrt(sum(variances[part] for part in parts[kind]))
         ends = np.array([1 - level, 1 + level]) / 2
         lower, upper = np.array([e.ppf(ends) for e in self._distributions(recalibrate)]).T
@@ -120,32 +110,29 @@ class Predictor(RegressorMixin, BaseEstimator):
 
         `recalibrate` is as in `predict_interval`.
         """
-        mean, epistemic, aleatoric = self._moments(self._check_rows(X))
-        z = (self._check_targets(y, len(mean)) - mean) / np.sqrt(epistemic + aleatoric)
+        mean, epistemic, aleatoric = self._moments(X)
+        z = (self.encoder_.labels(y, len(mean)) - mean) / np.sqrt(epistemic + aleatoric)
         pairs = zip(self._distributions(recalibrate), z.T, strict=True)
         return _result(np.column_stack([errors.cdf(column) for errors, column in pairs]))
 
     def sample_y(self, X: Rows, n_samples: int = 1, random_state: Any = 0) -> np.ndarray:
         """Draw labels jointly, with the mean and covariance of `predict`.
 
+        Of more than 2,000 rows, that many are drawn jointly and each of the others given those.
+
         Returns
         -------
         samples : ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
         """
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        X, process, rng = self._check_rows(X), self._process, check_random_state(random_state)
-        weights = rng.standard_normal((process.kernel.n_targets, process.kernel.width, n_samples))
-        samples = np.empty((X.shape[0], process.kernel.n_targets, n_samples))
-        for chunk in process.chunks(X):
-            scale, noise = self._variances(np.ones(1), process.chunk_noise(chunk))
-            factor = process.chunk_factor(chunk) * np.sqrt(scale)[:, None]
-            draws = (factor.swapaxes(0, 1) @ weights).swapaxes(0, 1)
-            draws += np.sqrt(noise)[:, :, None] * rng.standard_normal(draws.shape)
-            samples[chunk.rows] = self._y_scaling.undo(process.chunk_mean(chunk))[..., None] + draws
-        return _result(samples)
+        X = self._rows(X)
+        return _result(sample(self.belief_, X, n_samples, check_random_state(random_state)))
 
     def posterior_variance(self, X: Rows, anchors: Rows | None = None) -> np.ndarray:
         """Return k(x,x) − kᵀ(K + λI)⁻¹k, the variance given labels at the anchors.
+
+        For a stack it is the weighted sum of each member's. It leaves out their disagreement,
+        which `predict_variance` includes.
 
         Parameters
         ----------
@@ -158,103 +145,90 @@ class Predictor(RegressorMixin, BaseEstimator):
         -------
         variance : ndarray of shape (n_rows,) or (n_rows, n_targets)
         """
-        X, process = self._check_rows(X), self._process
-        posteriors = process.posteriors
+        X = self._rows(X)
         if anchors is not None:
-            grams = process.grams(self._check_rows(anchors) if count(anchors) else X[:0])
-            posteriors = [Posterior(g, p.jitter) for g, p in zip(grams, posteriors, strict=True)]
-        variance = np.empty((X.shape[0], len(posteriors)))
-        for chunk in process.chunks(X):
-            each = [p.variance(chunk.features[:, t]) for t, p in enumerate(posteriors)]
-            variance[chunk.rows] = torch.stack(each, dim=1).cpu().numpy()
-        return _result(variance * self._kernel_scale)
+            anchors = self._rows(anchors) if count(anchors) else X[:0]
+        return _result(self.belief_.posterior_variance(X, anchors))
 
     def kernel_features(self, X: Rows) -> np.ndarray:
-        """Return φ(x), in the target's units: the kernel is k(x, x') = φ(x)·φ(x').
+        """Return the network's φ(x), in the target's units: its kernel is k(x, x') = φ(x)·φ(x').
 
         Returns
         -------
         features : ndarray of shape (n_rows, width) or (n_rows, n_targets, width)
         """
-        X, kernel = self._check_rows(X), self._process.kernel
-        features = np.empty((X.shape[0], kernel.n_targets, kernel.width))
-        for chunk in self._process.chunks(X):
-            features[chunk.rows] = chunk.features.cpu().numpy()
-        features *= np.sqrt(self._kernel_scale)[:, None]
-        return _result(features)
+        X = self._rows(X)
+        return _result(self.belief_.network.features(X))
+
+    @property
+    def member_weights_(self) -> dict[str, Any]:
+        """Each member's weight in the mean, by name: a float, or one value per target."""
+        check_is_fitted(self)
+        return {name: _per_target(weight) for name, weight in self.belief_.weights.items()}
+
+    @property
+    def cv_rmse_(self) -> Any:
+        """The RMSE on held-out rows in the target's units, or NaN if none were held out."""
+        check_is_fitted(self)
+        held, n_targets = self.belief_.held_out, self.encoder_.layout.n_targets
+        return _per_target(np.full(n_targets, np.nan) if held is None else held.rmse)
 
     @property
     def jitter_(self) -> Any:
-        """λ in the target's units squared: a float, or one value per target."""
+        """The network's λ in the target's units squared: a float, or one value per target."""
         check_is_fitted(self)
-        return _result((self._process.jitters * self._kernel_scale)[None])[0]
+        return _per_target(self.belief_.network.calibration.epistemic_scale)
 
     @property
     def module_(self) -> torch.nn.Module:
         """The trained network, on the CPU, in eval mode and with its parameters frozen.
 
-        It lacks the scaling of inputs and targets, and any correction of the mean.
+        It lacks the scaling of inputs and targets, and the other members of a stack.
         """
         check_is_fitted(self)
-        return self._process.kernel.module
-
-    def _mean(self, X: Any) -> np.ndarray:
-        return _result(self._y_scaling.undo(self._process.mean(X)))
+        return self.belief_.network.process.network.kernel.module
 
     @property
-    def _kernel_scale(self) -> np.ndarray:
-        """The factor from the raw kernel to the calibrated one in the target's units."""
-        return self._calibration.epistemic_scale * self._y_scaling.scale**2 / self._process.jitters
+    def history_(self) -> list[dict[str, Any]]:
+        """skorch's record of each epoch of the final network."""
+        check_is_fitted(self)
+        return self.belief_.network.history
 
-    def _variances(self, epistemic: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        epistemic, noise = self._calibration.variances(epistemic, noise)
-        return epistemic * self._y_scaling.scale**2, noise * self._y_scaling.scale**2
+    def _keep(self, encoder: Encoder, data: Labelled, belief: StackBelief) -> Self:
+        """Store the result of a fit. Nothing is stored sooner, so a failed fit changes nothing."""
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(encoder.record))
+        self.encoder_, self.X_train_, self.belief_ = encoder, data.X, belief
+        return self
 
-    def _moments(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        mean, *raw = self._process.moments(X)
-        return self._y_scaling.undo(mean), *self._variances(*raw)
+    def _rows(self, X: Rows) -> Any:
+        check_is_fitted(self)
+        return self.encoder_.rows(X)
 
-    def _covariance(self, X: Any) -> np.ndarray:
-        process, n_rows = self._process, X.shape[0]
-        if n_rows**2 * process.kernel.n_targets > MOST_COVARIANCE_ENTRIES:
+    def _moments(self, X: Rows) -> Moments:
+        X = self._rows(X)
+        return self.belief_.moments(X)
+
+    def _mean_and_covariance(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        n_rows = X.shape[0]
+        if n_rows**2 * self.encoder_.layout.n_targets > MOST_COVARIANCE_ENTRIES:
             raise ValueError(
                 f"return_cov for {n_rows} rows needs more than {MOST_COVARIANCE_ENTRIES:,} "
                 "entries. Use return_std, sample_y or kernel_features, or fewer rows."
             )
-        parts = [(process.chunk_factor(c), process.chunk_noise(c)) for c in process.chunks(X)]
-        factor, raw_noise = (np.concatenate(part) for part in zip(*parts, strict=True))
-        scale, noise = self._variances(np.ones(1), raw_noise)
-        factor = (factor * np.sqrt(scale)[:, None]).swapaxes(0, 1)
-        cov = np.moveaxis(factor @ factor.swapaxes(1, 2), 0, 2)
-        cov[np.diag_indices(n_rows)] += noise
-        return cov
+        mean, epistemic, noise = self.belief_.moments(X)
+        cov = np.moveaxis(self.belief_.covariance(X, X), 0, 2)
+        cov[np.diag_indices(n_rows)] = epistemic + noise
+        return _result(mean), _result(cov, axis=2)
 
     def _distributions(self, recalibrate: bool) -> list[Any]:
         if not recalibrate:
-            return [norm] * self._process.kernel.n_targets
-        if self._errors is None:
+            return [norm] * self.encoder_.layout.n_targets
+        if (held := self.belief_.held_out) is None or not self.belief_.calibrated:
             raise ValueError("recalibrate=True needs held-out errors: fit with calibrate=True.")
-        return self._errors
-
-    def _check_rows(self, X: Rows) -> Any:
-        check_is_fitted(self)
-        # scikit-learn checks names only if they are strings.
-        if not hasattr(self, "feature_names_in_"):
-            check_order(X, self._columns, "X")
-        X = check_rows(self, X)
-        if X.shape[1:] != self.X_train_.shape[1:]:
-            raise ValueError(
-                f"A row of X has shape {X.shape[1:]}, but the model was fitted on rows of shape "
-                f"{self.X_train_.shape[1:]}."
-            )
-        return X
-
-    def _check_targets(self, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
-        check_order(y, self._targets, name)
-        y = check_targets(y, n_rows, name)
-        if y.shape[1] != len(self._y_spread):
-            raise ValueError(f"{name} has {y.shape[1]} targets, not {len(self._y_spread)}.")
-        return y
+        return list(
+            map(ErrorDistribution, (held.residuals / np.sqrt(held.epistemic + held.noise)).T)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -263,8 +237,12 @@ class Predictor(RegressorMixin, BaseEstimator):
         return tags
 
 
+def _per_target(values: np.ndarray) -> Any:
+    return float(values[0]) if len(values) == 1 else values.copy()
+
+
 def _result(values: np.ndarray, axis: int = 1) -> np.ndarray:
     """Drop the axis of targets if there is one target, and let nothing infinite out."""
     if not np.isfinite(values).all():
-        raise ValueError("The network overflows on these rows: they lie too far from its data.")
+        raise ValueError("The model overflows on these rows: they lie too far from its data.")
     return values.squeeze(axis) if values.shape[axis] == 1 else values

@@ -1,11 +1,17 @@
 """The parameters of variational training."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import ClassVar
 
+from torch import nn
+
 from sknngp._sklearn import Interval
 from sknngp.nn.losses import NegativeELBO
+from sknngp.nn.recipe import Recipe
+from sknngp.nn.trainers import RecipeTrainer, Setting
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -22,5 +28,6 @@ class Variational:
         "ncp_noise": [Interval(Real, 0, None, closed="neither")],
     }
 
-    def _negative_elbo(self) -> NegativeELBO:
-        return NegativeELBO(self.kl_weight, self.ncp_weight, self.ncp_noise)
+    def _elbo_trainer(self, build: Callable[[Setting], nn.Module], recipe: Recipe) -> Callable:
+        objective = NegativeELBO(self.kl_weight, self.ncp_weight, self.ncp_noise)
+        return partial(RecipeTrainer, build, objective, recipe)

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from sknngp.data.rows import Rows, count, take
+from sknngp.estimators.base import BaseRegressor
 from sknngp.loop.store import State
 from sknngp.selection import BatchQuery
 from sknngp.selection.select import make_rule
+from sknngp.selection.unwrap import unwrap
 
 _SAMPLE_ROWS = 2048
 
@@ -28,6 +30,10 @@ def pool_variance(query: BatchQuery, pool: Rows, state: State) -> float:
     left = np.setdiff1d(np.arange(count(pool)), [*state.labelled, *state.failed])
     if not len(left):
         return 0.0
-    sample = np.sort(np.random.default_rng(0).permutation(left)[:_SAMPLE_ROWS])
-    rule = make_rule(query, take(pool, sample), "max_variance", random_state=0)
+    sample = take(pool, np.sort(np.random.default_rng(0).permutation(left)[:_SAMPLE_ROWS]))
+    inside = unwrap(query)
+    if isinstance(model := inside.model, BaseRegressor) and model.belief_.others:
+        variance = model.posterior_variance(inside.preprocessor.transform(sample))
+        return float(np.sum(variance.mean(axis=0) * model.belief_.target_weights))
+    rule = make_rule(query, sample, "max_variance", random_state=0)
     return float(rule.utility()(rule.problem.sample).mean() * rule.unit)

@@ -1,82 +1,138 @@
-"""Scaling the kernel and the noise to fit residuals that the network had not trained on."""
+"""From errors on unseen rows to variances that fit them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit, softmax
 from scipy.stats import chi2
 
+from sknngp.models.belief import HeldOut
+
+# The powers γ to which a model g(x) of the noise may be believed; 0 ignores it.
 _POWERS = np.linspace(0, 1.25, 6)[:, None]
 # Errors have heavier tails than a Gaussian, so its likelihood is surer than it should be.
 _TEMPERING = 0.3
-_SMALLEST_VARIANCE = 1e-12
+# As a share of the labels' variance.
+_SMALLEST_VARIANCE = 1e-24
+_HEAVY_QUANTILE = 0.9
 
 
-class HeldOut(NamedTuple):
-    """Residuals, and the two raw variances at their rows; each is (n_rows, n_targets)."""
+@dataclass(frozen=True)
+class Curve:
+    """Σ_γ b_γ g^γ for each target. `scales` holds b, of shape (n_powers, n_targets)."""
 
-    residuals: np.ndarray
-    epistemic: np.ndarray
-    noise: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def plain(cls, scale: np.ndarray, power: int) -> Self:
+        """Return the curve with one power, 0 or 1."""
+        return cls(np.isclose(_POWERS, power) * scale)
+
+    def __call__(self, g: np.ndarray) -> np.ndarray:
+        return np.asarray(sum(b * g**power for b, power in zip(self.scales, _POWERS, strict=True)))
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """The factor on a stack's whole variance: a `Curve` of the network's model g of the noise.
+
+    A factor below 1 was borne out only up to the `largest` variance of a held-out row. Any
+    variance beyond that keeps its full size, or a close fit would look certain far away too.
+    """
+
+    curve: Curve
+    largest: np.ndarray
+
+    @classmethod
+    def none(cls, n_targets: int) -> Self:
+        """Return the factor 1."""
+        return cls(Curve.plain(np.ones(n_targets), power=0), np.ones(n_targets))
+
+    @classmethod
+    def fit(cls, held: HeldOut, g: np.ndarray, spread: np.ndarray) -> Self:
+        """Fit the residuals of labels whose stds are `spread`."""
+        variance, scales = held.epistemic + held.noise, []
+        for target, unit in enumerate(spread):
+            powers = g[:, target] ** _POWERS / (usual := np.median(g[:, target]) ** _POWERS)
+            shapes = variance[:, target] * powers
+            scales.append(
+                _mixture(held.residuals[:, target], held.weight, shapes, unit) / usual[:, 0]
+            )
+        return cls(Curve(np.column_stack(scales)), variance.max(axis=0))
+
+    def __call__(self, variance: np.ndarray, g: np.ndarray) -> np.ndarray:
+        factor, beyond = self.curve(g), 1 - self.largest / np.maximum(variance, self.largest)
+        return factor + np.maximum(1 - factor, 0) * beyond
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Per target, variance = a · raw epistemic + Σ_γ b_γ · (raw noise)^γ, for a few powers γ.
+    """A network's variance, a · v(x) + `noise`(g(x)), from its raw variances v and g.
 
-    `epistemic_scale` holds a, and `noise_scales` holds b, of shape (n_powers, n_targets).
+    Dropout gives v no useful scale, so the split between the two parts is fitted too.
     """
 
     epistemic_scale: np.ndarray
-    noise_scales: np.ndarray
+    noise: Curve
 
     @classmethod
-    def plain(
-        cls, epistemic_scale: np.ndarray, noise_scale: np.ndarray, power: int
-    ) -> "Calibration":
-        """Return the calibration with one power, 0 or 1."""
-        return cls(epistemic_scale, np.isclose(_POWERS, power) * noise_scale)
-
-    @classmethod
-    def fit(
-        cls, held: HeldOut, weight: np.ndarray, units: np.ndarray, n_rows: int
-    ) -> "Calibration":
-        """Fit the residuals of a model of `n_rows` labels, whose variances are `units`."""
+    def fit(cls, held: HeldOut, spread: np.ndarray, n_rows: int) -> Self:
+        """Fit the residuals of a network of `n_rows` labels, whose stds are `spread`."""
         # The epistemic share stays above zero, so that the std grows away from the data.
-        shares = expit(np.linspace(logit(min(0.3, 300 / n_rows)), logit(0.9), 9))
-        per_target = [
-            _fit_one(HeldOut(*columns), weight / weight.sum(), shares, _SMALLEST_VARIANCE * unit)
-            for *columns, unit in zip(*(part.T for part in held), units, strict=True)
-        ]
-        epistemic, noise = zip(*per_target, strict=True)
-        return cls(np.array(epistemic), np.column_stack(noise))
+        shares = expit(np.linspace(logit(min(0.3, 300 / n_rows)), logit(0.9), 9))[:, None, None]
+        epistemic_scales, noise_scales = [], []
+        for target, unit in enumerate(spread):
+            residuals, v, g = (part[:, target] for part in held[:3])
+            a = shares / (_typical(v) or 1.0)
+            b = (1 - shares) / np.median(g) ** _POWERS
+            mixture = _mixture(residuals, held.weight, a * v + b * g**_POWERS, unit)[:, :, None]
+            epistemic_scales.append((mixture * a).sum())
+            noise_scales.append((mixture * b).sum(axis=(0, 2)))
+        return cls(np.array(epistemic_scales), Curve(np.column_stack(noise_scales)))
 
     def variances(self, epistemic: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the calibrated epistemic and aleatoric variances."""
-        terms = zip(self.noise_scales, _POWERS, strict=True)
-        return self.epistemic_scale * epistemic, np.asarray(sum(b * noise**g for b, g in terms))
+        return self.epistemic_scale * epistemic, self.noise(noise)
 
 
-def _fit_one(
-    held: HeldOut, weight: np.ndarray, shares: np.ndarray, floor: float
-) -> tuple[float, np.ndarray]:
-    """Average a grid of epistemic shares and noise powers by their likelihood, then scale."""
-    squares, n_held = held.residuals**2, len(weight)
-    # A typical value, which one far-away row must not set.
-    typical = np.minimum(held.epistemic, np.quantile(held.epistemic, 0.95)).mean() or 1.0
-    a = shares[:, None, None] / typical
-    b = (1 - shares[:, None, None]) / np.median(held.noise) ** _POWERS
-    shapes = a * held.epistemic + b * held.noise**_POWERS
-    scales = np.maximum(squares / shapes @ weight, floor)
-    log_likelihood = -n_held / 2 * (np.log(scales) + np.log(shapes) @ weight)
-    mixture = (softmax(_TEMPERING * log_likelihood) * scales)[:, :, None]
-    z2 = squares / (mixture * shapes).sum(axis=(0, 1))
-    # Under heavy tails the scale of best likelihood and the one that makes the 90% interval
-    # right differ. We take their geometric mean.
+def capped(weight: np.ndarray) -> np.ndarray:
+    """Return weights that sum to 1, with the heaviest cut down: one row must not decide alone."""
+    weight = np.minimum(weight, np.quantile(weight, _HEAVY_QUANTILE, method="lower"))
+    return weight / weight.sum()
+
+
+def _typical(values: np.ndarray) -> float:
+    """Return a mean that one far-away row cannot set."""
+    return float(np.minimum(values, np.quantile(values, 0.95)).mean())
+
+
+def _mixture(
+    residuals: np.ndarray, weight: np.ndarray, shapes: np.ndarray, spread: float
+) -> np.ndarray:
+    """Return a coefficient for each candidate shape of the variance; rows are their last axis.
+
+    Each candidate is scaled to fit the residuals, and they are averaged by their likelihood.
+    """
+    squares, weight = residuals**2 + _SMALLEST_VARIANCE * spread**2, capped(weight)
+    scales = squares / shapes @ weight
+    log_likelihood = -len(weight) / 2 * (np.log(scales) + np.log(shapes) @ weight)
+    mixture = softmax(_TEMPERING * log_likelihood) * scales
+    z2 = squares / np.tensordot(mixture, shapes, axes=mixture.ndim)
+    return mixture * _covering_scale(z2, weight) * _student_scale(len(weight))
+
+
+def _covering_scale(z2: np.ndarray, weight: np.ndarray) -> float:
+    """Return the geometric mean of the most likely scale and the one that covers 90%.
+
+    They differ when errors have heavy tails. The second is believed down to a quarter of the
+    first, since it knows nothing of the worst tenth.
+    """
     covering = np.quantile(z2, 0.9, weights=weight, method="inverted_cdf") / chi2.ppf(0.9, 1)
     likely = z2 @ weight
-    factor = np.sqrt(likely * np.clip(covering, likely / 4, None)) if likely > 1e-3 else 1.0
-    # A scale estimated from m residuals gives a Student's t, whose variance is m/(m − 2).
-    mixture *= factor * n_held / max(n_held - 2, 0.5)
-    return float((mixture * a).sum()), (mixture * b).sum(axis=(0, 2))
+    return float(np.sqrt(likely * max(covering, likely / 4)))
+
+
+def _student_scale(n_residuals: int) -> float:
+    """A scale estimated from m residuals gives a Student's t, whose variance is m/(m − 2)."""
+    return n_residuals / max(n_residuals - 2, 0.5)

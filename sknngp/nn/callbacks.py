@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from sklearn.metrics import get_scorer
 from skorch.callbacks import Callback
-from tqdm.auto import tqdm
 
+from sknngp._progress import Progress
 from sknngp.data.rows import Rows
 from sknngp.nn.mlp import AutoDropout, Embedding
 from sknngp.nn.net import StepNet
@@ -33,7 +33,7 @@ class Schedule(Callback):
     def on_batch_begin(self, net: StepNet, training: bool, **kwargs: Any) -> None:
         if training:
             step = self.length - net.steps_left
-            rate = self.recipe._rate(self.steps_taken, step, self.length)
+            rate = self.recipe.rate(self.steps_taken, step, self.length)
             self.steps_taken += 1
             for group in net.optimizer_.param_groups:
                 group["lr"] = rate
@@ -109,16 +109,21 @@ class StopAfterWarnings(Callback):
         return self.warnings > self.recipe.stop_warnings
 
 
-class Progress(Callback):
+class CountSteps(Callback):
     """Advance a progress bar, and stop with an error as soon as training diverges."""
 
-    def __init__(self, bar: tqdm) -> None:
-        self.bar, self.steps = bar, 0
+    def __init__(self) -> None:
+        self.steps = 0
+        self.follow(Progress(), 1)
+
+    def follow(self, progress: Progress, n_steps: float) -> None:
+        """Spread the next `n_steps` over this stretch of the bar."""
+        self.progress, self.first, self.n_steps = progress, self.steps, n_steps
 
     def on_batch_end(self, net: Any, training: bool, loss: torch.Tensor, **kwargs: Any) -> None:
         if training:
             self.steps += 1
-            self.bar.update()
+            self.progress.reach((self.steps - self.first) / self.n_steps)
             if not math.isfinite(value := loss.item()):
                 raise ValueError(
                     f"Training diverged: the loss is {value} at step {self.steps}. Lower the "

@@ -19,19 +19,7 @@ _GATE_PENALTY = 0.05
 _FIRST_LAYER_GAIN = 2.5
 
 
-class Dropout(nn.Dropout):
-    """``nn.Dropout`` that cuts four mask entries from each random number."""
-
-    def forward(self, h: Tensor) -> Tensor:
-        if not self.training or self.p == 0:
-            return h
-        words = torch.empty(h.numel() // 4 + 1, dtype=torch.int64, device=h.device)
-        noise = words.random_(-(2**63), None).view(torch.int16)[: h.numel()].view(h.shape)
-        kept = noise.to(h.dtype).ge_(self.p * 2**16 - 2**15)
-        return h * kept.div_(1 - self.p)
-
-
-class AutoDropout(Dropout):
+class AutoDropout(nn.Dropout):
     """Dropout whose rate falls as the labels grow, to zero at 1,000. Training may scale it."""
 
     def __init__(self, n_rows: int) -> None:

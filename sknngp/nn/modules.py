@@ -3,10 +3,10 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.dropout import _DropoutNd
 
 _MASKING = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 # Operations, by the names of their nodes in torch's graph.
@@ -16,7 +16,7 @@ _RESHAPING = {"Clone", "Select", "Slice", "Squeeze", "UnsafeView", "Unsqueeze", 
 _STRETCHING = {"Div", "Mul"}
 
 
-def dropout_layers(module: nn.Module) -> dict[str, _DropoutNd]:
+def dropout_layers(module: nn.Module) -> dict[str, Any]:
     """Return the module's dropout layers by name; there must be at least one."""
     layers = dict(module.named_modules())
     for name, layer in layers.items():
@@ -25,7 +25,7 @@ def dropout_layers(module: nn.Module) -> dict[str, _DropoutNd]:
                 f"The layer {name!r} is alpha dropout, which is not a plain mask. Replace it "
                 "with nn.Dropout."
             )
-    found: dict[str, _DropoutNd] = {n: m for n, m in layers.items() if isinstance(m, _MASKING)}
+    found = {n: m for n, m in layers.items() if isinstance(m, _MASKING)}
     if not found:
         raise ValueError(
             "The module has no dropout layer, so it has no covariance. Add a torch.nn.Dropout "

@@ -1,8 +1,8 @@
 """The training settings that all estimators share, and the rules behind their "auto"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from sknngp._sklearn import Interval, StrOptions
 
@@ -16,8 +16,8 @@ _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Recipe:
-    """How a network is trained. `NNGPRegressor` documents each field."""
+class TrainingParameters:
+    """The estimators' parameters for training. `NNGPRegressor` documents each field."""
 
     max_steps: int | Literal["auto"] = "auto"
     batch_size: int | Literal["auto"] = "auto"
@@ -51,38 +51,50 @@ class Recipe:
         "callbacks": [list, None],
     }
 
-    @property
-    def _auto_rate(self) -> float:
-        return 0.01
+
+@dataclass(kw_only=True)
+class Recipe(TrainingParameters):
+    """How one kind of network is trained. `auto_rate` is the peak learning rate that suits it."""
+
+    auto_rate: float = 0.01
+
+    @classmethod
+    def of(cls, parameters: TrainingParameters, auto_rate: float = 0.01) -> Self:
+        """Copy the training parameters."""
+        values = {f.name: getattr(parameters, f.name) for f in fields(TrainingParameters)}
+        return cls(**values, auto_rate=auto_rate)
 
     @property
-    def _peak_rate(self) -> float:
-        return self._auto_rate if self.learning_rate == "auto" else self.learning_rate
+    def peak_rate(self) -> float:
+        """The highest learning rate."""
+        return self.auto_rate if self.learning_rate == "auto" else self.learning_rate
 
-    def _batch_size(self, n_rows: int) -> int:
+    def rows_per_batch(self, n_rows: int) -> int:
+        """Return the largest minibatch."""
         if self.batch_size != "auto":
             return int(self.batch_size)
         return int(min(max(3 * n_rows**0.5, 32), 512))
 
-    def _steps(self, n_rows: int) -> int:
+    def steps(self, n_rows: int) -> int:
+        """Return the number of steps in a whole run."""
         if self.max_steps != "auto":
             return int(self.max_steps)
         # Linear in the rows at first, then their cube root, but never under four epochs.
         steps = min(200 + 0.6 * n_rows, 3000 * (n_rows / 4000) ** (1 / 3))
-        return int(max(steps, 4 * n_rows / self._batch_size(n_rows)))
+        return int(max(steps, 4 * n_rows / self.rows_per_batch(n_rows)))
 
-    def _weight_decay(self, n_rows: int) -> float:
-        """Like a prior, the automatic decay counts for less the more rows there are."""
+    def decay(self, n_rows: int) -> float:
+        """Return the weight decay. Like a prior, "auto" counts for less the more rows there are."""
         if self.weight_decay != "auto":
             return self.weight_decay
-        epochs_per_step = min(self._batch_size(n_rows) / n_rows, 0.3)
-        return _DECAY_PER_EPOCH * epochs_per_step / self._auto_rate
+        epochs_per_step = min(self.rows_per_batch(n_rows) / n_rows, 0.3)
+        return _DECAY_PER_EPOCH * epochs_per_step / self.auto_rate
 
-    def _rate(self, steps_taken: int, step: int, length: int) -> float:
+    def rate(self, steps_taken: int, step: int, length: int) -> float:
         """Return the rate at `step` of a cycle of `length`, after `steps_taken` in all."""
         if self.lr_decay is None:
             rise, fall = (step + 1) / (_WARM_UP * length), (1 - step / length) / (1 - _WARM_UP)
             share = min(rise, fall, 1)
         else:
             share = self.lr_decay ** (steps_taken // self.lr_decay_steps)
-        return max(self._peak_rate * share, self.min_learning_rate)
+        return max(self.peak_rate * share, self.min_learning_rate)

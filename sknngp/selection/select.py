@@ -7,10 +7,21 @@ import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from sknngp.data.rows import Rows, count
+from sknngp.selection.joint import Joint, StackProcesses
 from sknngp.selection.pool import Pool
 from sknngp.selection.problem import Problem
-from sknngp.selection.rules import RULES, Rule
-from sknngp.selection.unwrap import Preprocessor, unwrap
+from sknngp.selection.rules import (
+    LCMD,
+    MCDUE,
+    RULES,
+    MaxVariance,
+    Proportional,
+    Random,
+    Rule,
+    VarianceReduction,
+)
+from sknngp.selection.rules.shortlisted import Shortlisted
+from sknngp.selection.unwrap import Preprocessor, unwrap, without_copies
 
 
 def select_batch(
@@ -30,9 +41,10 @@ def select_batch(
     Parameters
     ----------
     fitted : estimator
-        An sknngp regressor, any estimator with ``kernel_features``, or a scikit-learn
-        regression forest or bagging ensemble. It may sit inside a Pipeline, a search, a
-        ``FrozenEstimator`` or a `BatchQuery`; all rows go through the same transformers.
+        An sknngp regressor; scikit-learn's ``GaussianProcessRegressor``, or any model whose
+        ``predict`` takes ``return_cov``; any estimator with ``kernel_features``; or a
+        scikit-learn regression forest or bagging ensemble. It may sit inside a Pipeline, a
+        search, a ``FrozenEstimator`` or a `BatchQuery`; all rows go through the same transformers.
     X_pool : array-like, memory map, or Dask array or DataFrame
         The unlabelled rows, in the form that `fitted` takes.
     batch_size : int
@@ -109,7 +121,22 @@ def make_rule(
         reference=None if reference is None else _pool(reference, preprocessor),
         more_keys=(inside.rounded_keys(),) if anchors is None else (),
     )
-    return RULES[strategy](problem)
+    kind, joint = RULES[strategy], inside.joint
+    if joint is None or not kind.needs_variance:
+        return kind(problem)
+    new = without_copies(problem.anchors, inside.trained or known)
+    return _on_shortlist(kind, problem, joint, np.concatenate([problem.first[:0], *new]))
+
+
+def _on_shortlist(kind: type[Rule], problem: Problem, joint: Joint, anchors: np.ndarray) -> Rule:
+    """Return the rule for a model whose features do not tell the whole covariance."""
+    if isinstance(joint, StackProcesses):
+        rule = kind(problem)
+        lowers_variance = kind in (VarianceReduction, MaxVariance)
+        return Shortlisted(rule, kind, joint, anchors, fallback=rule) if lowers_variance else rule
+    # These two weigh rows by how many like them there are, which only a random shortlist keeps.
+    nominator = Random if kind in (LCMD, Proportional) else MCDUE
+    return Shortlisted(nominator(problem), kind, joint, anchors)
 
 
 def check_strategy(strategy: str, n_steps: int | None) -> None:

@@ -1,20 +1,18 @@
 """Where features come from: our regressors, any ``kernel_features``, or an ensemble."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
-from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, RandomForestRegressor
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 from torch import Tensor
 
-from sknngp.data.checks import dense
-from sknngp.data.rows import Rows, rows_in_memory, slices
-from sknngp.estimators.predictor import Predictor
+from sknngp.data.encoder import Encoder
+from sknngp.data.rows import Rows, dense, rows_in_memory, slices
 from sknngp.kernels.sketch import Sketch
+from sknngp.models.stack import StackBelief
 
 
 class Source(ABC):
@@ -41,27 +39,21 @@ class Source(ABC):
 class NetworkSource(Source):
     """One of our regressors. Several targets' kernels are summed in standardised units."""
 
-    def __init__(self, model: Predictor) -> None:
-        process = model._process
-        self.kernel, self.scaling, self.device = process.kernel, process.scaling, process.device
+    def __init__(self, encoder: Encoder, belief: StackBelief, max_width: int) -> None:
+        # Only what is kept here travels to a cluster's workers; the labelled rows stay behind.
+        process = belief.network.process
+        self.encoder, self.kernel = encoder, process.network.kernel
+        self.scaling, self.device = process.network.scalings.x, process.network.device
         self.dtype = torch.promote_types(self.kernel.dtype, torch.float32)
-        scales = model._kernel_scale
-        if len(scales) > 1:
-            scales = scales / model._y_spread**2
+        scales = belief.network.kernel_scale * belief.target_weights
         self.unit = float(scales.max())
         self.gains = torch.tensor(np.sqrt(scales / self.unit))[:, None]
         self.jitter = float(process.jitters @ scales) / self.unit
-        width, limit = len(scales) * self.kernel.width, model.get_params()["max_kernel_features"]
-        self.sketch = Sketch(width, max(limit, self.kernel.width), np.random.default_rng(0))
-        # Workers need the model only to check rows, so its data stay behind.
-        self.checker = copy.copy(model)
-        self.checker.X_train_, self.checker.history_ = model.X_train_[:0], []
-        self.checker.__dict__.update(
-            _process=None, _seen=None, _errors=None, callbacks=None, module=None
-        )
+        width = len(scales) * self.kernel.width
+        self.sketch = Sketch(width, max(max_width, self.kernel.width), np.random.default_rng(0))
 
     def encode(self, rows: Rows) -> np.ndarray:
-        return self.encode_checked(self.checker._check_rows(rows))
+        return self.encode_checked(self.encoder.rows(rows))
 
     def encode_checked(self, X: Any) -> np.ndarray:
         """Return the inputs of rows that the model has checked."""
@@ -118,19 +110,3 @@ class MemberPredictions:
         columns = getattr(self.ensemble, "estimators_features_", [slice(None)] * len(members))
         each = np.stack([m.predict(X[:, c]) for m, c in zip(members, columns, strict=True)], -1)
         return (each - each.mean(axis=-1, keepdims=True)) / np.sqrt(len(members) - 1)
-
-
-def source_of(model: Any) -> Source:
-    """Return the source of a fitted model's features."""
-    if isinstance(model, RandomForestRegressor | ExtraTreesRegressor | BaggingRegressor):
-        check_is_fitted(model)
-        return FeatureSource(MemberPredictions(model))
-    if not hasattr(model, "kernel_features"):
-        raise TypeError(
-            f"{type(model).__name__} has no kernel to select with. Use an sknngp regressor, an "
-            "estimator with a kernel_features(X) method, or a scikit-learn regression forest or "
-            "bagging ensemble."
-        )
-    if hasattr(model, "fit"):
-        check_is_fitted(model)
-    return NetworkSource(model) if isinstance(model, Predictor) else FeatureSource(model)

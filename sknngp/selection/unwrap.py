@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sknngp._sklearn import BaseSearchCV
 from sknngp.data.rows import Rows, count, row_keys, rows_in_memory, sliceable, slices, take
-from sknngp.selection.sources import NetworkSource, Source, source_of
+from sknngp.estimators.base import BaseRegressor
+from sknngp.selection.joint import CovarianceSource, Joint, StackProcesses
+from sknngp.selection.sources import FeatureSource, MemberPredictions, NetworkSource, Source
 
 _MOST_VALUES_AT_ONCE = 2**19
 
@@ -47,12 +51,16 @@ class Preprocessor:
         """Return all the chunks."""
         return list(self.chunks(sliceable(rows), positions))
 
-    def _encode(self, rows: Rows, positions: np.ndarray | None, part: slice) -> np.ndarray:
-        rows = take(rows, part if positions is None else positions[part])
+    def transform(self, rows: Rows) -> Rows:
+        """Return the rows as the model takes them."""
         for transformer in self.transformers:
             # A transformer with copy=False would write into the user's pool.
             rows = transformer.transform(_own(rows))
-        return self.source.encode(rows)
+        return rows
+
+    def _encode(self, rows: Rows, positions: np.ndarray | None, part: slice) -> np.ndarray:
+        rows = take(rows, part if positions is None else positions[part])
+        return self.source.encode(self.transform(rows))
 
 
 def _own(rows: Rows) -> Rows:
@@ -70,18 +78,31 @@ class Unwrapped:
     preprocessor: Preprocessor
     queries: list[tuple[Any, int]]
 
+    @cached_property
+    def trained(self) -> list[np.ndarray]:
+        """The inputs of the training rows, if the model keeps them."""
+        source = self.preprocessor.source
+        if not hasattr(self.model, "X_train_"):
+            return []
+        if isinstance(source, NetworkSource | CovarianceSource):
+            return [source.encode_checked(self.model.X_train_)]
+        return Preprocessor((), source)(self.model.X_train_)
+
+    @property
+    def joint(self) -> Joint | None:
+        """The covariance that should choose among a shortlist, if the features are not enough."""
+        if isinstance(self.model, BaseRegressor):
+            return StackProcesses.guarding(self.model.belief_, len(self.model.X_train_))
+        source = self.preprocessor.source
+        return source if isinstance(source, Joint) else None
+
     def labelled(self, more: Rows | None = None) -> list[np.ndarray]:
         """Return the inputs of the training rows, and of other rows known to have labels."""
         source, transformers = self.preprocessor.source, self.preprocessor.transformers
-        known = []
-        if isinstance(source, NetworkSource):
-            known = [source.encode_checked(self.model.X_train_)]
-        elif hasattr(self.model, "X_train_"):
-            known = Preprocessor((), source)(self.model.X_train_)
+        known = list(self.trained)
         others = [Preprocessor(transformers[n:], source)(q.X_labelled_) for q, n in self.queries]
         for chunks in [*others, [] if more is None else self.preprocessor(more)]:
-            keys = np.concatenate([np.empty(0, np.uint64), *map(copy_keys, known)])
-            known += [chunk[~np.isin(copy_keys(chunk), keys)] for chunk in chunks]
+            known += without_copies(chunks, known)
         return known
 
     def rounded_keys(self) -> np.ndarray:
@@ -98,6 +119,30 @@ def copy_keys(inputs: np.ndarray) -> np.ndarray:
         # A matrix product may round a row's last bits differently in another chunk.
         inputs = ((inputs.view(np.uint64) + np.uint64(2**15)) >> 16 << 16).view(np.float64)
     return row_keys(inputs)
+
+
+def without_copies(chunks: list[np.ndarray], known: list[np.ndarray]) -> list[np.ndarray]:
+    """Return the chunks of inputs without the rows that are copies of known ones."""
+    keys = np.concatenate([np.empty(0, np.uint64), *map(copy_keys, known)])
+    return [chunk[~np.isin(copy_keys(chunk), keys)] for chunk in chunks]
+
+
+def source_of(model: Any) -> Source:
+    """Return the source of a fitted model's features."""
+    if isinstance(model, RandomForestRegressor | ExtraTreesRegressor | BaggingRegressor):
+        check_is_fitted(model)
+        return FeatureSource(MemberPredictions(model))
+    if not (hasattr(model, "kernel_features") or CovarianceSource.serves(model)):
+        raise TypeError(
+            f"{type(model).__name__} has no kernel to select with. Use an sknngp regressor, a "
+            "model with a kernel_features(X) method or with predict(X, return_cov=True), or a "
+            "scikit-learn regression forest or bagging ensemble."
+        )
+    if hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
+        check_is_fitted(model)
+    if isinstance(model, BaseRegressor):
+        return NetworkSource(model.encoder_, model.belief_, model.max_kernel_features)
+    return FeatureSource(model) if hasattr(model, "kernel_features") else CovarianceSource(model)
 
 
 def unwrap(fitted: Any) -> Unwrapped:

@@ -8,8 +8,9 @@ from skorch.callbacks import Callback
 
 from sknngp import NeuralLinearRegressor, NNGPRegressor, select_batch
 from sknngp.metrics import interval_coverage, msce
-from sknngp.models.calibration import Calibration, HeldOut
-from tests.helpers import REGRESSORS, small, smooth
+from sknngp.models.belief import HeldOut
+from sknngp.models.calibration import Calibration
+from tests.helpers import WITH_STACK, small, smooth
 
 
 class Spy(Callback):
@@ -68,17 +69,17 @@ def test_the_fit_recovers_known_variances():
     rng = np.random.default_rng(0)
     epistemic, noise = rng.lognormal(size=(2, 20_000, 1))
     truth = 2 * epistemic + 3 * noise**0.5
-    held = HeldOut(rng.normal(scale=truth**0.5), epistemic, noise)
-    fitted = Calibration.fit(held, np.ones(20_000), np.ones(1), 5000)
+    held = HeldOut(rng.normal(scale=truth**0.5), epistemic, noise, np.ones(20_000))
+    fitted = Calibration.fit(held, np.ones(1), 5000)
     assert_allclose(sum(fitted.variances(epistemic, noise)), truth, rtol=0.15)
 
 
-@pytest.mark.parametrize("name", [name for name in REGRESSORS if name != "nngp-sampled"])
+@pytest.mark.parametrize("name", [name for name in WITH_STACK if name != "nngp-sampled"])
 def test_intervals_cover_and_widen_far_away(name):
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, size=(4000, 3))
     y = smooth(X) + 0.2 * rng.normal(size=4000)
-    model = REGRESSORS[name](max_steps=400, hidden_layer_sizes=(32, 32)).fit(X[:800], y[:800])
+    model = WITH_STACK[name](max_steps=400, hidden_layer_sizes=(32, 32)).fit(X[:800], y[:800])
     mean, std = model.predict(X[800:], return_std=True)
     assert 0.84 < interval_coverage(y[800:], mean, std) < 0.96
     near, far = (np.median(model.predict_variance(X[800:] * k)[0]) for k in (1, 30))
@@ -120,8 +121,8 @@ def test_recalibrated_quantiles_follow_skewed_errors():
 
 def test_weights_decide_between_conflicting_labels(data):
     X, y, weight = np.tile(data[0], (2, 1)), np.repeat([0.0, 10], 80), np.repeat([1, 9], 80)
-    for name in ("nngp", "linear-exact"):
-        assert abs(REGRESSORS[name](max_steps=100).fit(X, y, weight).predict(X).mean() - 9) < 0.3
+    for name in ("nngp", "linear-exact", "stack"):
+        assert abs(WITH_STACK[name](max_steps=100).fit(X, y, weight).predict(X).mean() - 9) < 0.3
 
 
 def test_one_heavy_row_does_not_set_the_std(data, pool):

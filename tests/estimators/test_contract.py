@@ -14,17 +14,22 @@ from sklearn.exceptions import NotFittedError
 from skorch.callbacks import Callback
 
 from sknngp import ActiveLearner, BatchQuery
-from tests.helpers import REGRESSORS, dense_variance, small
+from tests.helpers import REGRESSORS, WITH_STACK, dense_variance, small
 
 
-@pytest.fixture(scope="module", params=REGRESSORS)
+@pytest.fixture(scope="module", params=WITH_STACK)
 def make(request):
-    return REGRESSORS[request.param]
+    return WITH_STACK[request.param]
 
 
 @pytest.fixture(scope="module")
 def fitted(make, data):
     return make().fit(*data)
+
+
+@pytest.fixture(scope="module", params=REGRESSORS)
+def one_member(request, data):
+    return REGRESSORS[request.param]().fit(*data)
 
 
 def both(model, X):
@@ -59,14 +64,15 @@ def test_pickles(fitted, pool):
 
 
 @pytest.mark.parametrize("rows", [[], [3], [3, 3, 3], list(range(300))])
-def test_posterior_variance_is_the_papers_equation(fitted, pool, rows):
-    features = fitted.kernel_features(pool)
-    expected = dense_variance(features[:40], features[rows], fitted.jitter_)
-    assert_allclose(fitted.posterior_variance(pool[:40], pool[rows]), expected, rtol=1e-5)
+def test_posterior_variance_is_the_papers_equation(one_member, pool, rows):
+    features = one_member.kernel_features(pool)
+    expected = dense_variance(features[:40], features[rows], one_member.jitter_)
+    assert_allclose(one_member.posterior_variance(pool[:40], pool[rows]), expected, rtol=1e-5)
 
 
-def test_the_default_anchors_are_the_training_rows(fitted, data, pool):
-    assert_allclose(fitted.posterior_variance(pool), fitted.posterior_variance(pool, data[0]))
+def test_the_default_anchors_are_the_training_rows(one_member, data, pool):
+    variance = one_member.posterior_variance
+    assert_allclose(variance(pool), variance(pool, data[0]))
 
 
 def test_all_views_of_the_uncertainty_agree(fitted, pool):
@@ -97,10 +103,11 @@ def test_the_cdf_inverts_the_interval(fitted, pool, recalibrate, level):
     assert_allclose(fitted.predict_cdf(pool, upper, recalibrate), (1 + level) / 2)
 
 
-def test_results_follow_the_units_of_the_data(make, fitted, data, pool):
+@pytest.mark.parametrize("make", REGRESSORS.values(), ids=REGRESSORS)
+def test_results_follow_the_units_of_the_data(make, data, pool):
     moved = make().fit(data[0] * 1e3 + 1.7e9, data[1] * 1e-3 - 4e4)
     mean, std = both(moved, pool * 1e3 + 1.7e9)
-    assert_allclose([(mean + 4e4) * 1e3, std * 1e3], both(fitted, pool), atol=2e-3)
+    assert_allclose([(mean + 4e4) * 1e3, std * 1e3], both(make().fit(*data), pool), atol=2e-3)
 
 
 def test_several_targets(make, data, pool):

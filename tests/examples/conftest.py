@@ -20,4 +20,4 @@ def run_as_a_user_would(monkeypatch, tmp_path):
 
 @pytest.fixture
 def short_training(monkeypatch):
-    monkeypatch.setattr(Recipe, "_steps", lambda self, n_rows: 8)
+    monkeypatch.setattr(Recipe, "steps", lambda self, n_rows: 8)

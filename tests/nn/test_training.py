@@ -7,13 +7,11 @@ from torch.distributions import Normal, kl_divergence
 
 from sknngp import ScoreOverTime
 from sknngp.metrics import neg_nll_scorer
-from sknngp.nn.adamw import AdamW
 from sknngp.nn.bayesian import GaussianNetwork, MeanFieldLinear
 from sknngp.nn.callbacks import StopAfterWarnings
 from sknngp.nn.losses import NegativeELBO
-from sknngp.nn.mlp import Dropout
 from sknngp.nn.recipe import Recipe
-from tests.helpers import REGRESSORS, small
+from tests.helpers import WITH_STACK, small
 
 
 class Rates(Callback):
@@ -75,20 +73,19 @@ def test_skorch_early_stopping_is_not_mistaken_for_ctrl_c(data):
 @pytest.mark.parametrize("weight", [None, np.arange(1, 61)])
 def test_skorch_scoring_is_in_the_targets_units(data, weight):
     X, y = data[0], 1000 * data[1] + 5000
-    # They score the network, which without the embedding is the whole mean.
-    model = small(embedding=False, callbacks=[EpochScoring("neg_mean_absolute_error", name="mae")])
+    model = small(callbacks=[EpochScoring("neg_mean_absolute_error", name="mae")])
     model.fit(X[:60], y[:60], weight, X_val=X[60:], y_val=y[60:])
     assert_allclose(-model.history_[-1]["mae"], np.abs(model.predict(X[60:]) - y[60:]).mean(), 1e-5)
 
 
-@pytest.mark.parametrize("name", REGRESSORS)
+@pytest.mark.parametrize("name", WITH_STACK)
 def test_any_scorer_can_be_recorded_against_time(data, name):
     X, y = data
-    model = REGRESSORS[name](callbacks=[ScoreOverTime(neg_nll_scorer, X[60:], y[60:])])
+    model = WITH_STACK[name](callbacks=[ScoreOverTime(neg_nll_scorer, X[60:], y[60:])])
     model.fit(X[:60], y[:60])
     assert np.all(np.diff([row["seconds"] for row in model.history_]) > 0)
     assert_allclose(model.history_[-1]["score"], neg_nll_scorer(model, X[60:], y[60:]))
-    assert_allclose(model.predict(X), REGRESSORS[name]().fit(X[:60], y[:60]).predict(X))
+    assert_allclose(model.predict(X), WITH_STACK[name]().fit(X[:60], y[:60]).predict(X))
 
 
 def test_verbose_shows_a_bar_and_the_default_is_silent(data, capsys):
@@ -96,12 +93,6 @@ def test_verbose_shows_a_bar_and_the_default_is_silent(data, capsys):
     assert capsys.readouterr() == ("", "")
     small(verbose=True).fit(*data)
     assert "100%" in capsys.readouterr().err
-
-
-def test_cheap_dropout_has_the_right_rate_and_mean():
-    torch.manual_seed(0)
-    output = Dropout(0.3)(torch.ones(501, 401))
-    assert_allclose([(output == 0).float().mean(), output.mean()], [0.3, 1], atol=0.005)
 
 
 def test_local_reparameterisation_matches_weight_draws():
@@ -121,15 +112,3 @@ def test_the_penalty_is_the_two_kl_divergences():
     outputs = kl_divergence(Normal(y, 1), Normal(head.mean(x), head.variance(x).sqrt())).mean()
     penalty = NegativeELBO(1.0, 0.1, 1e-9).penalty(network, x, y, 50)
     torch.testing.assert_close(penalty, weights / 50 + 0.1 * outputs)
-
-
-def test_our_adamw_is_torchs():
-    ours, theirs, x = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), torch.randn(9, 3)
-    theirs.load_state_dict(ours.state_dict())
-    groups = [{"params": [theirs.weight]}, {"params": [theirs.bias], "weight_decay": 0}]
-    reference = torch.optim.AdamW(groups, 0.1, (0.9, 0.95), weight_decay=0.3)
-    for module, optimiser in [(ours, AdamW(ours, 0.1, 0.3)), (theirs, reference)] * 5:
-        optimiser.zero_grad()
-        module(x).square().mean().backward()
-        optimiser.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -17,4 +17,13 @@ RULES: dict[str, type[Rule]] = {
     "random": Random,
 }
 
-__all__ = ["RULES", "Rule"]
+__all__ = [
+    "LCMD",
+    "MCDUE",
+    "RULES",
+    "MaxVariance",
+    "Proportional",
+    "Random",
+    "Rule",
+    "VarianceReduction",
+]

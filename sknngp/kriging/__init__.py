@@ -1,0 +1,1 @@
+"""Exact Gaussian processes on warped inputs and targets. They know no network."""

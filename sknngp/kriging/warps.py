@@ -1,0 +1,130 @@
+"""Learned power transforms. Physical laws are close to power laws, which these make linear."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import exprel
+
+from sknngp.data.scaling import Scaling
+
+# A power cannot bend a column whose values all lie within this ratio of each other.
+_NARROWEST_RATIO = 1.1
+# The power law is trusted for this share of the labels' range beyond them.
+_REACH = 0.5
+# The distance between a Gaussian's 10% and 90% quantiles.
+_GAUSSIAN_RANGE = 2.56
+
+
+class Warped(NamedTuple):
+    """Warped columns with mean 0 and std 1, and what the likelihood needs to learn the powers.
+
+    `slopes` is the derivative of `values` with respect to each column's power. `log_jacobian`
+    is Σ log|d value / d x| over the rows, up to a constant, and `jacobian_slope` its derivative.
+    """
+
+    values: np.ndarray
+    slopes: np.ndarray
+    scaling: Scaling
+    log_jacobian: np.ndarray
+    jacobian_slope: np.ndarray
+
+
+@dataclass(frozen=True)
+class PowerFamily:
+    """Box-Cox for each column that keeps one sign, and Yeo-Johnson for the others.
+
+    With t = (x − centre)/scale, both are s·(exp(pL) − 1)/p. Box-Cox has s = 1, L = log t and
+    p = λ. Yeo-Johnson has s = sign t, L = log(1 + |t|) and p = 1 + s(λ − 1). The power λ = 1
+    changes nothing. Outside `low` ≤ t ≤ `high` the warp goes on as a straight line, so it is
+    defined and invertible for every value, zero and the other sign included.
+    """
+
+    box_cox: np.ndarray
+    unit: Scaling
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> Self:
+        """Choose each column's family and range from the labelled rows."""
+        low, tenth, median, ninth, high = np.quantile(X, [0, 0.1, 0.5, 0.9, 1], axis=0)
+        box_cox = ((low > 0) & (high > _NARROWEST_RATIO * low)) | (
+            (high < 0) & (low < _NARROWEST_RATIO * high)
+        )
+        # Quantiles keep a few huge values from squeezing the rest into the warp's straight part.
+        std = Scaling.of(X).scale
+        spread = np.clip((ninth - tenth) / _GAUSSIAN_RANGE, std * 1e-6, std)
+        spread = np.where(ninth > tenth, spread, std)
+        unit = Scaling(np.where(box_cox, 0, median), np.where(box_cox, median, spread))
+        low, high = np.sort([unit.apply(low), unit.apply(high)], axis=0)
+        ratio = np.divide(high, low, out=np.ones_like(low), where=box_cox) ** _REACH
+        margin = np.where(box_cox, 0, _REACH * (high - low))
+        return cls(box_cox, unit, low / ratio - margin, high * ratio + margin)
+
+    def standardised(self, X: np.ndarray, powers: np.ndarray) -> Warped:
+        """Warp and standardise rows that lie within the range."""
+        sign, logs = self._logs(self.unit.apply(X))
+        exponent = (1 + sign * (powers - 1)) * logs
+        ratio = exprel(exponent)
+        values = sign * logs * ratio
+        small = np.abs(exponent) < 1e-4  # The derivative of exprel cancels there.
+        exact = (ratio * (exponent - 1) + 1) / np.where(small, 1, exponent)
+        slopes = logs**2 * np.where(small, 0.5 + exponent / 3, exact)
+
+        mean, std = values.mean(axis=0), values.std(axis=0)
+        std[std < 1e-12] = 1.0
+        values, slopes = (values - mean) / std, (slopes - slopes.mean(axis=0)) / std
+        log_std_slope, total = (values * slopes).mean(axis=0), (sign * logs).sum(axis=0)
+        return Warped(
+            values,
+            slopes - values * log_std_slope,
+            Scaling(mean, std),
+            log_jacobian=(powers - 1) * total - len(X) * np.log(std),
+            jacobian_slope=total - len(X) * log_std_slope,
+        )
+
+    def forward(self, t: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        """Warp values of t, in or out of the range."""
+        inside = np.clip(t, self.low, self.high)
+        sign, logs = self._logs(inside)
+        p = 1 + sign * (powers - 1)
+        return sign * logs * exprel(p * logs) + np.exp((p - 1) * logs) * (t - inside)
+
+    def inverse(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        """Return the t that `forward` takes to these values."""
+        inside = np.clip(values, self.forward(self.low, powers), self.forward(self.high, powers))
+        sign = self._sign(inside)
+        p = 1 + sign * (powers - 1)
+        p[p == 0] = 1e-30
+        logs = np.log1p(np.maximum(p * sign * inside, 1e-16 - 1)) / p
+        t = np.where(self.box_cox, np.exp(logs), sign * np.expm1(logs))
+        return t + (values - inside) * np.exp((1 - p) * logs)
+
+    def _sign(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self.box_cox | (values >= 0), 1.0, -1.0)
+
+    def _logs(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._sign(t), np.log(np.where(self.box_cox, t, 1 + np.abs(t)))
+
+
+@dataclass(frozen=True)
+class Warp:
+    """One member of the family, followed by standardising."""
+
+    family: PowerFamily
+    powers: np.ndarray
+    scaling: Scaling
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        """Return the warped columns."""
+        return self.scaling.apply(self.family.forward(self.family.unit.apply(X), self.powers))
+
+    @property
+    def ends(self) -> np.ndarray:
+        """The ends of the range in which the power law holds, in the columns' own units."""
+        return np.sort(self.family.unit.undo(np.stack([self.family.low, self.family.high])), axis=0)
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        """Return warped columns in their own units."""
+        return self.family.unit.undo(self.family.inverse(self.scaling.undo(values), self.powers))

@@ -1,0 +1,111 @@
+"""What every model is: a `Member` fits a `Task`, and returns a `Belief`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sknngp._progress import Progress
+from sknngp.data.labelled import Labelled
+
+
+class Moments(NamedTuple):
+    """The mean and the two parts of the variance; each is (n_rows, n_targets)."""
+
+    mean: np.ndarray
+    epistemic: np.ndarray
+    noise: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Moments"]) -> "Moments":
+        """Return several runs of rows as one."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class HeldOut(NamedTuple):
+    """A model's errors on rows that it had not seen, and the variances that it gave them.
+
+    The first three are (n_rows, n_targets), in the order of `Task.held`.
+    """
+
+    residuals: np.ndarray
+    epistemic: np.ndarray
+    noise: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def of(cls, held: Labelled, moments: Moments) -> "HeldOut":
+        """Compare predictions with the labels."""
+        return cls(held.y - moments.mean, moments.epistemic, moments.noise, held.weights)
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldOut"]) -> "HeldOut":
+        """Return several folds as one."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def first(self, n_rows: int) -> "HeldOut":
+        """Return the first rows."""
+        return HeldOut(*(part[:n_rows] for part in self))
+
+    @property
+    def rmse(self) -> np.ndarray:
+        """The weighted root mean square of each target's residuals."""
+        return np.sqrt(np.average(self.residuals**2, axis=0, weights=self.weight))
+
+
+class Belief(ABC):
+    """A fitted, immutable model. It takes checked rows, and answers in the target's units.
+
+    Rows may be a memory map or a CSR matrix, so a belief reads them a chunk at a time.
+    """
+
+    held_out: HeldOut | None
+    """None if no rows were held out."""
+
+    @abstractmethod
+    def mean(self, X: Any) -> np.ndarray:
+        """Return the mean alone, of shape (n_rows, n_targets)."""
+
+    @abstractmethod
+    def moments(self, X: Any) -> Moments:
+        """Return the mean and both variances."""
+
+    @abstractmethod
+    def covariance(self, A: Any, B: Any) -> np.ndarray:
+        """Return the epistemic covariance, of shape (n_targets, rows of A, rows of B)."""
+
+    @abstractmethod
+    def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
+        """Return k(x,x) − kᵀ(K + λI)⁻¹k given labels at the anchors, by default the own ones."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a member is given: labelled rows, and which of them to judge itself on.
+
+    Rows with the same number in `groups` are copies or near-copies. `folds` are masks of whole
+    groups; there are none if the user gave the rows `valid`. `present` turns a belief into an
+    estimator, for callbacks that score a model during training.
+    """
+
+    data: Labelled
+    groups: np.ndarray
+    folds: list[np.ndarray]
+    valid: Labelled | None = None
+    seed: int = 0
+    progress: Progress = field(default_factory=Progress)
+    present: Callable[[Any], Any] = field(default=lambda belief: belief)
+
+    @property
+    def held(self) -> list[Labelled]:
+        """The rows of each fold, or else the validation rows."""
+        return [self.data.take(fold) for fold in self.folds] if self.valid is None else [self.valid]
+
+
+class Member(Protocol):
+    """Settings for a model. Fitting changes neither them nor the task."""
+
+    def fit(self, task: Task) -> Belief:
+        """Return the model of all of ``task.data``, with its errors on ``task.held``."""

@@ -1,0 +1,188 @@
+"""Exact Gaussian processes as members of the stack."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from sknngp._progress import Progress
+from sknngp.data.labelled import Labelled
+from sknngp.data.rows import dense, row_keys, rows_in_memory, slices, thinned
+from sknngp.kriging.columns import ColumnCovariance, Terms, n_values
+from sknngp.kriging.covariance import Covariance
+from sknngp.kriging.process import MEAN_ROWS, VARIANCE_ROWS, Process
+from sknngp.kriging.profiles import exponential, gaussian, matern
+from sknngp.kriging.search import Likelihood
+from sknngp.kriging.warps import PowerFamily
+from sknngp.kriging.wide import WideCovariance, holds_counts
+from sknngp.models.belief import Belief, HeldOut, Moments, Task
+
+SMOOTH = partial(ColumnCovariance, Terms((gaussian, matern)))
+ADDITIVE = partial(ColumnCovariance, Terms((gaussian, matern), additive=True))
+ROUGH = partial(ColumnCovariance, Terms((exponential,), pooling=0.7, restart=False))
+
+# Up to so many columns get their own warp and length scale, and so many their own curve.
+_MOST_COLUMNS, _MOST_CURVES = 300, 40
+# Above this, the kernels for wide rows join in.
+_WIDE_COLUMNS = 32
+# The hyperparameters are learned from at most this many rows.
+_SEARCH_ROWS = 400
+# Evaluations of the likelihood on `_SEARCH_ROWS` rows, and the most on fewer rows.
+_EVALUATIONS = (60, 150)
+# A fold's search begins at the best parameters for all the rows, so it needs only this share.
+_FOLD_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Kriging:
+    """One process per target, with a kernel from the family that `covariance` builds.
+
+    A fold's errors come from hyperparameters that were learned without the fold, since those of
+    all the rows would flatter the process. But each row of the fold is then predicted from all
+    the labels outside its own group, since a fifth fewer labels would overstate the errors.
+    """
+
+    covariance: Callable[[np.ndarray], Covariance]
+    warp_target: bool = True
+
+    def fit(self, task: Task) -> "KrigingBelief":
+        """Raise LinAlgError if a factorisation fails."""
+        rows = _chosen_rows(task)
+        data = task.data.take(rows)
+        covariance = self.covariance(data.X)
+        folds, held = [fold[rows] for fold in task.folds], _held_groups(task)
+        fits = []
+        with _one_thread():
+            for target, progress in enumerate(task.progress.split([1] * data.y.shape[1])):
+                one = Labelled(data.X, data.y[:, [target]], data.weights)
+                fits.append(
+                    self._fit_one(covariance, one, task.groups[rows], folds, held, progress)
+                )
+        processes, moments = zip(*fits, strict=True)
+        parts = [_stacked(fold) for fold in zip(*moments, strict=True)]
+        errors = list(map(HeldOut.of, task.held, parts))
+        return KrigingBelief(processes, HeldOut.joined(errors) if errors else None)
+
+    def _fit_one(
+        self,
+        covariance: Covariance,
+        data: Labelled,
+        groups: np.ndarray,
+        folds: list[np.ndarray],
+        held: list[tuple[np.ndarray, np.ndarray]],
+        progress: Progress,
+    ) -> tuple[Process, list[np.ndarray]]:
+        """Return one target's process, and its moments on each set of held-out rows."""
+        family = PowerFamily.of(data.y)
+        warped = self.warp_target and bool(family.box_cox[0])
+
+        def likelihood(rows: np.ndarray) -> Likelihood:
+            return Likelihood(covariance, family, warped, data.take(rows[:_SEARCH_ROWS]))
+
+        least, most = _EVALUATIONS
+        budget = int(np.clip(least * _SEARCH_ROWS / len(data.y), least, most))
+        whole = likelihood(np.arange(len(data.y)))
+        best = whole.maximise(budget)
+        process = Process.conditioned(whole.hyperparameters(best), data)
+        moments = []
+        for number, (X, held_groups) in enumerate(held):
+            progress.reach((number + 2) / (len(held) + 2))
+            judged = process
+            if folds and folds[number][:_SEARCH_ROWS].any():
+                rest = likelihood(np.flatnonzero(~folds[number]))
+                model = rest.hyperparameters(rest.maximise(round(_FOLD_SHARE * budget), best))
+                judged = Process.conditioned(model, data)
+            moments.append(judged.left_out(X, held_groups, groups))
+        return process.trimmed(), moments
+
+
+@dataclass(frozen=True)
+class KrigingBelief(Belief):
+    """Independent processes, one per target."""
+
+    processes: tuple[Process, ...]
+    held_out: HeldOut | None
+
+    def mean(self, X: Any) -> np.ndarray:
+        with _one_thread():
+            return np.vstack(
+                [np.transpose([p.mean(x) for p in self.processes]) for x in _chunks(X)]
+            )
+
+    def moments(self, X: Any) -> Moments:
+        return _moments(self.processes, X)
+
+    def covariance(self, A: Any, B: Any) -> np.ndarray:
+        a = dense(A)
+        b = a if B is A else dense(B)
+        with _one_thread():
+            return np.array([process.covariance(a, b) for process in self.processes])
+
+    def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
+        if anchors is None:
+            return self.moments(X).epistemic
+        some = dense(anchors[thinned(max(anchors.shape[0], 1), VARIANCE_ROWS)])
+        return _moments(tuple(process.anchored(some) for process in self.processes), X).epistemic
+
+
+def kriging_members(X: np.ndarray) -> dict[str, Kriging]:
+    """Return the processes that suit a table of this width, by name."""
+    X, members = X[thinned(len(X), MEAN_ROWS)], {}
+    if X.shape[1] <= _MOST_COLUMNS:
+        members["smooth"] = Kriging(SMOOTH)
+        if 0 < np.sum(n_values(X) > 2) <= _MOST_CURVES:
+            members["additive"] = Kriging(ADDITIVE)
+        members["rough"] = Kriging(ROUGH, warp_target=False)
+    if X.shape[1] > _WIDE_COLUMNS:
+        members["tanimoto" if holds_counts(X) else "isotropic"] = Kriging(WideCovariance)
+    return members
+
+
+def _chosen_rows(task: Task) -> np.ndarray:
+    """Return the positions of the rows to condition on, shuffled, with the held-out ones last.
+
+    A row that repeats another's label too is left out: it would pass for proof of no noise.
+    """
+    data = task.data
+    order = np.random.default_rng(task.seed).permutation(len(data.y))
+    keys = row_keys(data.X) + np.uint64(3) * row_keys(data.y)
+    order = order[np.argsort(-data.weights[order], kind="stable")]
+    order = order[np.sort(np.unique(keys[order], return_index=True)[1])]
+    held = np.any([np.zeros(len(keys), dtype=bool), *task.folds], axis=0)
+    return order[np.argsort(held[order], kind="stable")][:MEAN_ROWS]
+
+
+def _held_groups(task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return each set of held-out rows with its groups. A new validation row is in none."""
+    if task.valid is None:
+        return [(task.data.X[fold], task.groups[fold]) for fold in task.folds]
+    known = dict(zip(row_keys(task.data.X).tolist(), task.groups.tolist(), strict=True))
+    return [(task.valid.X, np.array([known.get(k, -1) for k in row_keys(task.valid.X).tolist()]))]
+
+
+def _moments(processes: tuple[Process, ...], X: Any) -> Moments:
+    with _one_thread():
+        return Moments.joined([_stacked([p.moments(x) for p in processes]) for x in _chunks(X)])
+
+
+def _stacked(targets: Any) -> Moments:
+    """Join the targets' moments, each given as three columns."""
+    return Moments(*np.transpose(targets, (2, 1, 0)))
+
+
+def _chunks(X: Any) -> Iterator[np.ndarray]:
+    size = min(1024, rows_in_memory(32 * X.shape[1]))
+    return (dense(X[rows]) for rows in slices(X.shape[0], size))
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _one_thread() -> Any:
+    """NumPy and SciPy each keep their own threads, which on small matrices only fight."""
+    return _libraries().limit(limits=1, user_api="blas")

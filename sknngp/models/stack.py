@@ -1,0 +1,188 @@
+"""A member made of members, weighed by their errors on rows that they have not seen."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from sknngp.data.scaling import Scaling
+from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task
+from sknngp.models.calibration import Rescaling, capped
+from sknngp.models.network import Network, TrainedNetwork
+from sknngp.models.network_belief import NetworkBelief
+
+NETWORK = "network"
+_BOOTSTRAPS = 32
+# So many imagined rows, on which the members err independently, keep the weights from resting on
+# chance cancellations between a few real ones.
+_PRIOR_ROWS = 12.0
+# A member with less weight is not worth its time in every prediction.
+_LEAST_WEIGHT = 0.01
+
+
+@dataclass(frozen=True)
+class StackBelief(Belief):
+    """The weighted mean of the members. `weights` has one value per target for each name.
+
+    With weights w and members' means m, the variance is
+
+        c(x) · Σ w (epistemic + (m − Σ w m)² + noise),
+
+    where c is the `calibration`. The first two terms are epistemic. `others` leaves out members
+    with no weight.
+    """
+
+    network: NetworkBelief
+    others: Mapping[str, Belief]
+    weights: Mapping[str, np.ndarray]
+    calibration: Rescaling
+    held_out: HeldOut | None
+    spread: np.ndarray
+    """The std of each target's labels."""
+    calibrated: bool
+
+    @property
+    def target_weights(self) -> np.ndarray:
+        """Factors that let the targets' variances be summed: several are standardised."""
+        return self.spread**-2.0 if len(self.spread) > 1 else np.ones(1)
+
+    def mean(self, X: Any) -> np.ndarray:
+        return np.sum([weight * member.mean(X) for weight, member in self._weighted()], axis=0)
+
+    def moments(self, X: Any) -> Moments:
+        _, (mean, epistemic, noise), scale = self._mixture(X)
+        return Moments(mean, scale * epistemic, scale * noise)
+
+    def covariance(self, A: Any, B: Any) -> np.ndarray:
+        sides = [self._disagreements(X) for X in ((A,) if B is A else (A, B))]
+        (left, left_scale), (right, right_scale) = sides[0], sides[-1]
+        total = left @ right.swapaxes(1, 2)
+        for weight, member in self._weighted():
+            total += weight[:, None, None] * member.covariance(A, B)
+        total *= np.sqrt(left_scale.T)[:, :, None]
+        total *= np.sqrt(right_scale.T)[:, None, :]
+        return total
+
+    def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
+        total = sum(w * member.posterior_variance(X, anchors) for w, member in self._weighted())
+        # Alone, the network has been calibrated already.
+        scale = self._mixture(X)[2] if self.others else 1
+        return np.asarray(scale * total)
+
+    def _weighted(self) -> list[tuple[np.ndarray, Belief]]:
+        members = {NETWORK: self.network, **self.others}
+        return [(self.weights[name], member) for name, member in members.items()]
+
+    def _mixture(self, X: Any) -> tuple[list[Moments], Moments, np.ndarray]:
+        """Return each member's moments, those of their mixture, and c(x)."""
+        raw = self.network.process.moments(X)
+        each = [self.network.calibrated(raw), *(other.moments(X) for other in self.others.values())]
+        mixed = _mixed([weight for weight, _ in self._weighted()], each)
+        return each, mixed, self.calibration(mixed.epistemic + mixed.noise, raw.noise)
+
+    def _disagreements(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return √w (m − Σ w m), of shape (n_targets, n_rows, n_members), and c(x)."""
+        each, mixed, scale = self._mixture(X)
+        pairs = zip(self._weighted(), each, strict=True)
+        return np.transpose([w**0.5 * (own.mean - mixed.mean) for (w, _), own in pairs]), scale
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A network and any other members. One whose factorisation fails drops out."""
+
+    network: Network | TrainedNetwork
+    others: Mapping[str, Member]
+    calibrate: bool
+
+    def fit(self, task: Task) -> StackBelief:
+        """Fit each member, weigh them, and calibrate the whole."""
+        *stretches, last = task.progress.split([1] * len(self.others) + [len(self.others) or 1])
+        others = {}
+        for (name, member), progress in zip(self.others.items(), stretches, strict=True):
+            with suppress(np.linalg.LinAlgError):
+                others[name] = member.fit(replace(task, progress=progress))
+
+        def present(network: NetworkBelief) -> Any:
+            return task.present(self._combine(network, others, task))
+
+        # The network comes last, so that its callbacks can score the whole stack.
+        network = self.network.fit(replace(task, progress=last, present=present))
+        return self._combine(network, others, task)
+
+    def _combine(
+        self, network: NetworkBelief, others: dict[str, Belief], task: Task
+    ) -> StackBelief:
+        ones = np.ones(task.data.y.shape[1])
+        weights = {NETWORK: ones} | dict.fromkeys(self.others, 0 * ones)
+        spread, unscaled = Scaling.of(task.data.y).scale, Rescaling.none(len(ones))
+        alone = StackBelief(
+            network, {}, weights, unscaled, network.held_out, spread, self.calibrate
+        )
+        if network.errors is None or alone.held_out is None:
+            return alone
+        # During training, the network has been judged on the first folds only.
+        errors = {NETWORK: alone.held_out} | {
+            name: belief.held_out.first(len(alone.held_out.weight))
+            for name, belief in others.items()
+            if belief.held_out is not None and np.isfinite(belief.held_out[:3]).all()
+        }
+        weights = weights | dict(
+            zip(errors, _weights(list(errors.values()), task.seed), strict=True)
+        )
+        others = {name: belief for name, belief in others.items() if weights[name].any()}
+        if not others:
+            return alone
+        each = [Moments(*part[:3]) for part in errors.values()]
+        held = HeldOut(*_mixed([weights[name] for name in errors], each), alone.held_out.weight)
+        g = network.errors.noise
+        calibration = Rescaling.fit(held, g, spread) if self.calibrate else unscaled
+        scale = calibration(held.epistemic + held.noise, g)
+        held = held._replace(epistemic=scale * held.epistemic, noise=scale * held.noise)
+        return replace(
+            alone, others=others, weights=weights, calibration=calibration, held_out=held
+        )
+
+
+def convex_weights(errors: np.ndarray, weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return w ≥ 0 with Σ w = 1 that makes ``errors @ w`` small; columns are members.
+
+    It is least squares, averaged over Bayesian bootstraps of the rows.
+    """
+    n_rows, n_members = errors.shape
+    draws = []
+    for counts in _bootstraps(n_rows, rng) * weight:
+        rows = errors * np.sqrt(counts)[:, None]
+        sizes = np.linalg.norm(rows, axis=0) + 1e-150
+        # In units of each member's error, which may differ by many orders of magnitude.
+        relative = sizes.min() / sizes
+        prior = np.eye(n_members) * np.sqrt(_PRIOR_ROWS / n_rows)
+        # The last row asks for Σ w = 1. Missing it only scales the solution.
+        system = np.vstack([rows / sizes, prior, relative])
+        solution = relative * nnls(system, np.r_[np.zeros(len(system) - 1), 1])[0]
+        draws.append(solution / solution.sum())
+    weights = np.mean(draws, axis=0)
+    weights[weights < _LEAST_WEIGHT] = 0
+    return weights / weights.sum()
+
+
+def _bootstraps(n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Return random weights for the rows, which stand in for drawing them with replacement."""
+    return rng.exponential(size=(_BOOTSTRAPS, n_rows))
+
+
+def _weights(errors: list[HeldOut], seed: int) -> np.ndarray:
+    """Return the weights, of shape (n_members, n_targets)."""
+    by_target, weight = np.transpose([part.residuals for part in errors]), capped(errors[0].weight)
+    return np.transpose([convex_weights(e, weight, np.random.default_rng(seed)) for e in by_target])
+
+
+def _mixed(weights: Sequence[np.ndarray], each: Sequence[Moments]) -> Moments:
+    """Return the moments of the mixture of the members."""
+    pairs = list(zip(weights, each, strict=True))
+    mean = np.sum([w * m.mean for w, m in pairs], axis=0)
+    epistemic = np.sum([w * (m.epistemic + (m.mean - mean) ** 2) for w, m in pairs], axis=0)
+    return Moments(mean, epistemic, np.sum([w * m.noise for w, m in pairs], axis=0))

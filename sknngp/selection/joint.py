@@ -1,0 +1,103 @@
+"""Models that give a posterior covariance between rows, but no features."""
+
+import inspect
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.utils.validation import validate_data
+from torch import Tensor
+
+from sknngp._sklearn import label_scale
+from sknngp.data.rows import Rows, dense, slices
+from sknngp.kriging.process import VARIANCE_ROWS
+from sknngp.models.stack import NETWORK, StackBelief
+from sknngp.selection.sources import Source
+
+# With less weight than this the network does not describe the labels, so neither does its kernel.
+_LEAST_NETWORK_WEIGHT = 0.1
+_CHUNK_ROWS = 128
+
+
+class Joint(ABC):
+    """A model that knows its own training rows, and is too slow to relate all the pool's rows."""
+
+    @abstractmethod
+    def covariance(self, inputs: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return the noise-free posterior covariance of these rows, and a label's typical noise."""
+
+
+@dataclass(frozen=True)
+class StackProcesses(Joint):
+    """The members of a stack other than its network. Uncalibrated, they ignore `calibrate`."""
+
+    belief: StackBelief
+
+    @classmethod
+    def guarding(cls, belief: StackBelief, n_labels: int) -> "StackProcesses | None":
+        """Return them if they should have the last word on a batch."""
+        outweighed = belief.weights[NETWORK].mean() < _LEAST_NETWORK_WEIGHT
+        return cls(belief) if outweighed and n_labels <= VARIANCE_ROWS else None
+
+    def covariance(self, inputs: np.ndarray) -> tuple[np.ndarray, float]:
+        belief = self.belief
+        scaling = belief.network.process.network.scalings.x
+        X = scaling.undo(inputs[:, : len(scaling.scale)].astype(np.float64))
+        covariance, noise = np.zeros((len(X), len(X))), np.zeros(len(X))
+        for name, member in belief.others.items():
+            weights = belief.weights[name] * belief.target_weights
+            covariance += np.tensordot(weights, member.covariance(X, X), axes=1)
+            noise += member.moments(X).noise @ weights
+        return covariance, float(np.median(noise))
+
+
+class CovarianceSource(Source, Joint):
+    """Any model whose ``predict`` takes ``return_cov``. Its one feature is the posterior std."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @staticmethod
+    def serves(model: Any) -> bool:
+        """Say whether this is such a model."""
+        predict = getattr(model, "predict", None)
+        return callable(predict) and "return_cov" in inspect.signature(predict).parameters
+
+    def encode(self, rows: Rows) -> np.ndarray:
+        if hasattr(self.model, "__sklearn_tags__"):
+            rows = validate_data(self.model, rows, reset=False, accept_sparse="csr")
+        return self.encode_checked(rows)
+
+    def encode_checked(self, X: Any) -> np.ndarray:
+        """Return the inputs of rows that the model has checked."""
+        return dense(X)
+
+    def features(self, inputs: np.ndarray, precise: bool) -> Iterator[tuple[slice, Tensor]]:
+        for rows in slices(len(inputs), _CHUNK_ROWS):
+            variance = self._predict(inputs[rows]).diagonal()
+            yield rows, torch.tensor(variance).clamp(min=0).sqrt()[:, None]
+
+    def covariance(self, inputs: np.ndarray) -> tuple[np.ndarray, float]:
+        covariance = self._predict(inputs)
+        total = covariance.diagonal().copy()
+        # Two labels of one row share all but their noise, which some models put on the diagonal.
+        for rows in slices(len(inputs), _CHUNK_ROWS):
+            twice = self._predict(np.vstack([inputs[rows]] * 2))
+            np.fill_diagonal(covariance[rows, rows], twice.diagonal(len(twice) // 2))
+        noise = np.median(total - covariance.diagonal())
+        if isinstance(self.model, GaussianProcessRegressor):  # Its alpha is noise too.
+            noise += np.mean(self.model.alpha) * np.sum(label_scale(self.model) ** 2)
+        return covariance, float(noise)
+
+    def _predict(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the covariance, summed over the targets."""
+        with warnings.catch_warnings():
+            # The columns' names were checked in `encode`.
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            covariance = self.model.predict(inputs, return_cov=True)[1]
+        return np.reshape(covariance, (len(inputs), len(inputs), -1)).sum(axis=2, dtype=np.float64)

@@ -1,0 +1,161 @@
+"""What the Kriging members bring. The network is barely trained here, so they do the work."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_friedman1
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.preprocessing import StandardScaler
+
+from sknngp.kriging import process
+from sknngp.metrics import interval_coverage
+from sknngp.models import kriging
+from tests.helpers import stacked
+
+
+def cube(n_rows, n_columns, seed=0):
+    return np.random.default_rng(seed).random((n_rows, n_columns))
+
+
+def error(model, X, y):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2)) / y.std()
+
+
+def fitted_error(function, n_rows, n_columns, place=np.asarray):
+    X, X_test = place(cube(n_rows, n_columns)), place(cube(500, n_columns, 1))
+    return error(stacked().fit(X, function(X)), X_test, function(X_test))
+
+
+def pipe_flow(X):
+    return X[:, 0] ** 4 * X[:, 1] / (X[:, 2] * X[:, 3] + 0.3 * X[:, 0])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_power_law_needs_far_fewer_labels_than_with_plain_kriging():
+    X, X_test = 1 + 2 * cube(40, 4), 1 + 2 * cube(500, 4, 1)
+    kernel = 1.0 * RBF(np.ones(4)) + WhiteKernel(1e-3, (1e-10, 1))
+    plain = GaussianProcessRegressor(kernel, normalize_y=True).fit(X, pipe_flow(X))
+    ours = stacked().fit(X, pipe_flow(X))
+    assert error(ours, X_test, pipe_flow(X_test)) < 0.1 * error(plain, X_test, pipe_flow(X_test))
+    assert interval_coverage(pipe_flow(X_test), *ours.predict(X_test, return_std=True)) > 0.75
+
+
+def test_a_column_over_five_decades():
+    def function(X):
+        return np.sin(np.log10(X[:, 0])) + X[:, 1] / 1e5
+
+    assert fitted_error(function, 50, 2, lambda unit: 10 ** (5 * unit)) < 0.02
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_target_over_four_decades_keeps_its_sign(sign):
+    X, X_test = cube(60, 3), cube(1000, 3, 1)
+    model = stacked().fit(X, sign * 10 ** (4 * X[:, 0] * np.sqrt(X[:, 1])))
+    assert (sign * model.predict(X_test) > 0).all()
+
+
+def test_ripples_are_not_taken_for_noise():
+    assert fitted_error(lambda X: np.sin(40 * np.pi * X[:, 0]), 150, 1) < 0.02
+
+
+def test_a_sum_of_curves_is_learnt_column_by_column():
+    assert fitted_error(lambda X: np.sin(6 * X + np.arange(6)).sum(axis=1), 80, 6) < 0.02
+
+
+def test_a_deterministic_simulator_has_no_noise_and_no_doubt_at_its_labels():
+    X = cube(60, 3)
+    y = np.sin(3 * X[:, 0]) + 2 * X[:, 1] * X[:, 2]
+    model = stacked().fit(X, y)
+    mean, std = model.predict(X, return_std=True)
+    assert max(np.abs(mean - y).max(), std.max()) < 1e-4
+    epistemic, aleatoric = model.predict_variance(cube(500, 3, 1))
+    assert aleatoric.mean() < 0.05 * epistemic.mean()
+
+
+@pytest.mark.parametrize("distance", [0.1, 0.6, 3, 1e3])
+def test_the_std_is_honest_beyond_the_labels(distance):
+    X, slopes = 1 + cube(60, 8), np.linspace(-1, 2, 8)
+    model = stacked().fit(X, X @ slopes + 0.1 * np.sin(3 * X[:, 0]))
+    for outside in (2 + distance + 0.1 * cube(50, 8, 1), 1 - distance - 0.1 * cube(50, 8, 1)):
+        y = outside @ slopes + 0.1 * np.sin(3 * outside[:, 0])
+        assert interval_coverage(y, *model.predict(outside, return_std=True)) > 0.8
+
+
+def test_the_std_grows_along_a_column_that_was_held_constant():
+    X = np.column_stack([cube(40, 2), np.full(40, 300)])
+    model = stacked().fit(X, X[:, 0] * X[:, 1] + np.sin(3 * X[:, 0]))
+    held, moved = model.predict([[0.5, 0.5, 300], [0.5, 0.5, 320]], return_std=True)[1]
+    assert moved > 30 * held
+
+
+def test_a_typo_in_a_row_cannot_get_a_huge_mean():
+    X = cube(40, 2) - 0.5
+    assert abs(stacked().fit(X, X[:, 0]).predict([[1e6, 0]])[0]) < 100
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-6])
+def test_copies_do_not_pass_for_unseen_rows(jitter):
+    X, y = make_friedman1(1060, noise=1, random_state=0)
+    rows = np.repeat(X[:60], 3, axis=0) + jitter * cube(180, 10)
+    model = stacked().fit(rows, np.repeat(y[:60], 3))
+    assert interval_coverage(y[60:], *model.predict(X[60:], return_std=True)) > 0.8
+
+
+def test_copied_labels_do_not_prove_that_there_is_no_noise():
+    X, noise = cube(60, 2), 0.2 * np.random.default_rng(1).normal(size=60)
+    model = stacked().fit(np.tile(X, (2, 1)), np.tile(X[:, 0] + noise, 2))
+    assert 0.13 < np.sqrt(model.predict_variance(X)[1].mean()) < 0.3
+
+
+def test_repeats_give_the_noise():
+    X = np.repeat(cube(15, 2), 5, axis=0)
+    y = np.sin(3 * X[:, 0]) + X[:, 1] + 0.05 * np.random.default_rng(0).normal(size=75)
+    assert 0.03 < np.sqrt(stacked().fit(X, y).predict_variance(X)[1].mean()) < 0.08
+
+
+def test_hyperparameters_that_fit_noise_do_not_flatter_a_process():
+    X, y = np.split(np.random.default_rng(0).normal(size=(1040, 21)), [20], axis=1)
+    model = stacked().fit(X[:40], y[:40])
+    assert interval_coverage(y[40:, 0], *model.predict(X[40:], return_std=True)) > 0.8
+    assert model.cv_rmse_ > 0.8
+
+
+def test_fingerprints_get_tanimotos_kernel_however_they_are_stored():
+    rng = np.random.default_rng(0)
+    families = rng.random((8, 400)) < 0.1
+    family = rng.integers(8, size=300)
+    bits, y = families[family] ^ (rng.random((300, 400)) < 0.02), np.sin(family)
+    scaled = StandardScaler().fit(bits[:80]).transform(bits)
+    for X in (sparse.csr_matrix(bits), scaled):
+        model = stacked().fit(X[:80], y[:80])
+        assert list(model.member_weights_) == ["network", "tanimoto"]
+        assert error(model, X[80:], y[80:]) < 0.25
+
+
+def test_twenty_thousand_columns():
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(60, 2))
+    X, y = hidden @ rng.normal(size=(2, 20_000)), np.sin(hidden[:, 0]) + hidden[:, 1]
+    model = stacked(max_steps=2).fit(X[:40], y[:40])
+    assert model.member_weights_["isotropic"] > 0.9
+    assert error(model, X[40:], y[40:]) < 0.1
+
+
+def test_there_is_no_step_in_the_error_where_the_cost_is_capped(monkeypatch):
+    monkeypatch.setattr(kriging, "MEAN_ROWS", 90)
+    monkeypatch.setattr(kriging, "_SEARCH_ROWS", 50)
+    monkeypatch.setattr(process, "VARIANCE_ROWS", 70)
+    X, y = make_friedman1(1400, n_features=5, noise=0.5, random_state=0)
+    models = [stacked().fit(X[:n], y[:n]) for n in (90, 91, 400)]
+    errors = [error(model, X[400:], y[400:]) for model in models]
+    assert max(errors) < 1.35 * errors[0]
+    assert interval_coverage(y[400:], *models[2].predict(X[400:], return_std=True)) > 0.84
+    (last,) = models[2].belief_.others["additive"].processes
+    assert (len(last.points), len(last.anchors.points)) == (90, 70)
+
+
+def test_three_labels_on_a_line():
+    model = stacked().fit([[1], [2], [4]], [2, 4, 8])
+    mean, std = model.predict([[3]], return_std=True)
+    assert abs(mean[0] - 6) < min(0.7, 2 * std[0])
