@@ -5,7 +5,7 @@ from sknngp.loop import ActiveLearner
 from sknngp.nn.callbacks import ScoreOverTime
 from sknngp.selection import BatchQuery, select_batch
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "ActiveLearner",

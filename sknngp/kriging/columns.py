@@ -126,7 +126,9 @@ class ColumnKernel(Kernel):
         excess = warped - inside
         # Far out the linear term grows only as a logarithm, so one typo cannot get a huge mean.
         points = self.embed(inside + 3 * np.arcsinh(excess / 3))
-        return np.hstack([points, excess / len(self.lengths) ** 0.5])
+        # The slope does not jump at the range's end, so the doubt begins as a square.
+        doubt = excess * np.tanh(np.abs(excess)) / len(self.lengths) ** 0.5
+        return np.hstack([points, doubt])
 
     def embed(self, u: np.ndarray) -> np.ndarray:
         """Return the points of warped rows that lie within the warp's range, less their excess."""

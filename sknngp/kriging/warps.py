@@ -10,8 +10,9 @@ from sknngp.data.scaling import Scaling
 
 # A power cannot bend a column whose values all lie within this ratio of each other.
 _NARROWEST_RATIO = 1.1
-# The power law is trusted for this share of the labels' range beyond them.
-_REACH = 0.5
+# The power law is trusted for this share of the labels' range beyond them, which for Box-Cox
+# is a range of logarithms, but never for values over so many times the largest.
+_REACH, _MOST_GROWTH = 0.5, 10.0
 # The distance between a Gaussian's 10% and 90% quantiles.
 _GAUSSIAN_RANGE = 2.56
 
@@ -60,7 +61,9 @@ class PowerFamily:
         low, high = np.sort([unit.apply(low), unit.apply(high)], axis=0)
         ratio = np.divide(high, low, out=np.ones_like(low), where=box_cox) ** _REACH
         margin = np.where(box_cox, 0, _REACH * (high - low))
-        return cls(box_cox, unit, low / ratio - margin, high * ratio + margin)
+        return cls(
+            box_cox, unit, low / ratio - margin, high * np.minimum(ratio, _MOST_GROWTH) + margin
+        )
 
     def standardised(self, X: np.ndarray, powers: np.ndarray) -> Warped:
         """Warp and standardise rows that lie within the range."""

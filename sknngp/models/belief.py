@@ -10,6 +10,14 @@ import numpy as np
 from sknngp._progress import Progress
 from sknngp.data.labelled import Labelled
 
+_HEAVY_QUANTILE = 0.9
+
+
+def capped(weight: np.ndarray) -> np.ndarray:
+    """Return weights that sum to 1, with the heaviest cut down: one row must not decide alone."""
+    weight = np.minimum(weight, np.quantile(weight, _HEAVY_QUANTILE, method="lower"))
+    return weight / weight.sum()
+
 
 class Moments(NamedTuple):
     """The mean and the two parts of the variance; each is (n_rows, n_targets)."""
@@ -52,7 +60,7 @@ class HeldOut(NamedTuple):
     @property
     def rmse(self) -> np.ndarray:
         """The weighted root mean square of each target's residuals."""
-        return np.sqrt(np.average(self.residuals**2, axis=0, weights=self.weight))
+        return np.sqrt(capped(self.weight) @ self.residuals**2)
 
 
 class Belief(ABC):

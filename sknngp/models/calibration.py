@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit, softmax
-from scipy.stats import chi2
 
-from sknngp.models.belief import HeldOut
+from sknngp.models.belief import HeldOut, capped
 
 # The powers γ to which a model g(x) of the noise may be believed; 0 ignores it.
 _POWERS = np.linspace(0, 1.25, 6)[:, None]
@@ -15,7 +14,6 @@ _POWERS = np.linspace(0, 1.25, 6)[:, None]
 _TEMPERING = 0.3
 # As a share of the labels' variance.
 _SMALLEST_VARIANCE = 1e-24
-_HEAVY_QUANTILE = 0.9
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,8 @@ class Curve:
 class Rescaling:
     """The factor on a stack's whole variance: a `Curve` of the network's model g of the noise.
 
-    A factor below 1 was borne out only up to the `largest` variance of a held-out row. Any
-    variance beyond that keeps its full size, or a close fit would look certain far away too.
+    A factor below 1 was borne out only up to the `largest` variance of a held-out row. Beyond
+    that it rises with the variance, up to 1, or a close fit would look certain far away too.
     """
 
     curve: Curve
@@ -62,8 +60,8 @@ class Rescaling:
         return cls(Curve(np.column_stack(scales)), variance.max(axis=0))
 
     def __call__(self, variance: np.ndarray, g: np.ndarray) -> np.ndarray:
-        factor, beyond = self.curve(g), 1 - self.largest / np.maximum(variance, self.largest)
-        return factor + np.maximum(1 - factor, 0) * beyond
+        factor = self.curve(g)
+        return np.maximum(factor, np.minimum(factor * variance / self.largest, 1))
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ class Calibration:
         epistemic_scales, noise_scales = [], []
         for target, unit in enumerate(spread):
             residuals, v, g = (part[:, target] for part in held[:3])
-            a = shares / (_typical(v) or 1.0)
+            a = shares / (v.mean() or 1.0)
             b = (1 - shares) / np.median(g) ** _POWERS
             mixture = _mixture(residuals, held.weight, a * v + b * g**_POWERS, unit)[:, :, None]
             epistemic_scales.append((mixture * a).sum())
@@ -94,17 +92,6 @@ class Calibration:
     def variances(self, epistemic: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the calibrated epistemic and aleatoric variances."""
         return self.epistemic_scale * epistemic, self.noise(noise)
-
-
-def capped(weight: np.ndarray) -> np.ndarray:
-    """Return weights that sum to 1, with the heaviest cut down: one row must not decide alone."""
-    weight = np.minimum(weight, np.quantile(weight, _HEAVY_QUANTILE, method="lower"))
-    return weight / weight.sum()
-
-
-def _typical(values: np.ndarray) -> float:
-    """Return a mean that one far-away row cannot set."""
-    return float(np.minimum(values, np.quantile(values, 0.95)).mean())
 
 
 def _mixture(
@@ -119,18 +106,7 @@ def _mixture(
     log_likelihood = -len(weight) / 2 * (np.log(scales) + np.log(shapes) @ weight)
     mixture = softmax(_TEMPERING * log_likelihood) * scales
     z2 = squares / np.tensordot(mixture, shapes, axes=mixture.ndim)
-    return mixture * _covering_scale(z2, weight) * _student_scale(len(weight))
-
-
-def _covering_scale(z2: np.ndarray, weight: np.ndarray) -> float:
-    """Return the geometric mean of the most likely scale and the one that covers 90%.
-
-    They differ when errors have heavy tails. The second is believed down to a quarter of the
-    first, since it knows nothing of the worst tenth.
-    """
-    covering = np.quantile(z2, 0.9, weights=weight, method="inverted_cdf") / chi2.ppf(0.9, 1)
-    likely = z2 @ weight
-    return float(np.sqrt(likely * max(covering, likely / 4)))
+    return mixture * (z2 @ weight) * _student_scale(len(weight))
 
 
 def _student_scale(n_residuals: int) -> float:

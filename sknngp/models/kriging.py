@@ -24,16 +24,18 @@ SMOOTH = partial(ColumnCovariance, Terms((gaussian, matern)))
 ADDITIVE = partial(ColumnCovariance, Terms((gaussian, matern), additive=True))
 ROUGH = partial(ColumnCovariance, Terms((exponential,), pooling=0.7, restart=False))
 
-# Up to so many columns get their own warp and length scale, and so many their own curve.
-_MOST_COLUMNS, _MOST_CURVES = 300, 40
-# Above this, the kernels for wide rows join in.
+# The most columns for the smooth and the rough member, whose searches take time per column; and
+# the most columns with over two values for the additive member.
+_SMOOTH_COLUMNS, _ROUGH_COLUMNS, _ADDITIVE_COLUMNS = 300, 1000, 40
+# Above this, a kernel for wide rows joins in.
 _WIDE_COLUMNS = 32
 # The hyperparameters are learned from at most this many rows.
 _SEARCH_ROWS = 400
 # Evaluations of the likelihood on `_SEARCH_ROWS` rows, and the most on fewer rows.
 _EVALUATIONS = (60, 150)
-# A fold's search begins at the best parameters for all the rows, so it needs only this share.
-_FOLD_SHARE = 0.3
+# A search that goes on from another's result needs only this share of them. Up to so many rows a
+# fold's search begins afresh, since even where it began would tell it too much about the fold.
+_RESUMED_SHARE, _FRESH_ROWS = 0.3, 100
 
 
 @dataclass(frozen=True)
@@ -84,19 +86,24 @@ class Kriging:
 
         least, most = _EVALUATIONS
         budget = int(np.clip(least * _SEARCH_ROWS / len(data.y), least, most))
-        whole = likelihood(np.arange(len(data.y)))
-        best = whole.maximise(budget)
+        short, whole = round(_RESUMED_SHARE * budget), likelihood(np.arange(len(data.y)))
+        found, moments = [whole.maximise(budget)], {}
+        for number, fold in enumerate(folds):
+            progress.reach((number + 1) / (len(folds) + 2))
+            if fold[:_SEARCH_ROWS].any():  # With many rows, the search has not seen the fold.
+                rest, fresh = likelihood(np.flatnonzero(~fold)), len(data.y) <= _FRESH_ROWS
+                found.append(rest.maximise(budget) if fresh else rest.maximise(short, found[0]))
+                process = Process.conditioned(rest.hyperparameters(found[-1]), data)
+                moments[number] = process.left_out(*held[number], groups)
+        # A fold may have found better parameters. Its errors would then flatter the first ones.
+        best = min(found, key=lambda parameters: whole.cost(parameters)[0])
+        if best is not found[0]:
+            best = whole.maximise(short, best)
         process = Process.conditioned(whole.hyperparameters(best), data)
-        moments = []
-        for number, (X, held_groups) in enumerate(held):
-            progress.reach((number + 2) / (len(held) + 2))
-            judged = process
-            if folds and folds[number][:_SEARCH_ROWS].any():
-                rest = likelihood(np.flatnonzero(~folds[number]))
-                model = rest.hyperparameters(rest.maximise(round(_FOLD_SHARE * budget), best))
-                judged = Process.conditioned(model, data)
-            moments.append(judged.left_out(X, held_groups, groups))
-        return process.trimmed(), moments
+        return process.trimmed(), [
+            moments[number] if number in moments else process.left_out(*rows, groups)
+            for number, rows in enumerate(held)
+        ]
 
 
 @dataclass(frozen=True)
@@ -131,13 +138,15 @@ class KrigingBelief(Belief):
 def kriging_members(X: np.ndarray) -> dict[str, Kriging]:
     """Return the processes that suit a table of this width, by name."""
     X, members = X[thinned(len(X), MEAN_ROWS)], {}
-    if X.shape[1] <= _MOST_COLUMNS:
+    n_columns, counts = X.shape[1], holds_counts(X)
+    if n_columns <= _SMOOTH_COLUMNS:
         members["smooth"] = Kriging(SMOOTH)
-        if 0 < np.sum(n_values(X) > 2) <= _MOST_CURVES:
+        if 0 < np.sum(n_values(X) > 2) <= _ADDITIVE_COLUMNS:
             members["additive"] = Kriging(ADDITIVE)
+    if n_columns <= (_SMOOTH_COLUMNS if counts else _ROUGH_COLUMNS):
         members["rough"] = Kriging(ROUGH, warp_target=False)
-    if X.shape[1] > _WIDE_COLUMNS:
-        members["tanimoto" if holds_counts(X) else "isotropic"] = Kriging(WideCovariance)
+    if n_columns > _WIDE_COLUMNS:
+        members["tanimoto" if counts else "isotropic"] = Kriging(WideCovariance)
     return members
 
 

@@ -14,7 +14,7 @@ from sknngp.data.folds import Seen
 from sknngp.data.labelled import Labelled
 from sknngp.data.rows import thinned
 from sknngp.data.scaling import Scaling, Scalings
-from sknngp.models.belief import HeldOut, Task
+from sknngp.models.belief import HeldOut, Task, capped
 from sknngp.models.network_belief import Inference, NetworkBelief, Trial, probe_rows
 from sknngp.models.process import NetworkProcess
 from sknngp.models.scaled import ScaledNetwork
@@ -26,8 +26,6 @@ from sknngp.nn.trainers import Setting, Trainer
 _FIRST_CYCLE = 0.6
 # With fewer new rows than this, a warm start is judged by fresh networks.
 _FEWEST_NEW_ROWS = 50
-# A squared error that falls below this share in the last cycle has not done so by overfitting.
-_UNCONVERGED = 0.4
 _SNAPSHOT_ROWS = 10_000
 
 
@@ -178,17 +176,18 @@ def _revised(trials: list[Trial], final: NetworkProcess, task: Task) -> HeldOut:
     errors = HeldOut.joined([trial.errors for trial in trials])
     train = task.data.take(np.flatnonzero(~task.folds[-1])[thinned((~task.folds[-1]).sum(), 2000)])
     before, now = (
-        np.average((train.y - process.mean(train.X)) ** 2, axis=0, weights=train.weights)
+        capped(train.weights) @ (train.y - process.mean(train.X)) ** 2
         for process in (trials[-1].process, final)
     )
-    # If the folds' networks had not converged, the unseen error fell with the training error.
-    unseen = errors.rmse**2 + 1e-300
-    ratio = (np.maximum(unseen - before, 0) + now) / unseen
-    residuals = errors.residuals * np.sqrt(np.where(ratio < _UNCONVERGED, ratio, 1))
-    # The final network has seen the held-out rows, so on new rows it will do no better.
+    # The unseen error falls with the training error, except for the share that is overfitting.
+    overfitting = np.maximum(1 - before / (errors.rmse**2 + 1e-300), 0) ** 2
+    ratio = overfitting + (1 - overfitting) * np.minimum(now / (before + 1e-300), 1)
     seen = HeldOut.joined([HeldOut.of(held, final.moments(held.X)) for held in task.held])
-    worse = seen.rmse > errors.rmse
-    residuals, noise = np.where(worse, (seen.residuals, seen.noise), (residuals, errors.noise))
+    # Each fold's noise model has its own level, and the calibration is for the final one's.
+    level = np.median(seen.noise, axis=0) / np.median(errors.noise, axis=0)
+    expected = errors.residuals * np.sqrt(ratio), errors.noise * level
+    # The final network has seen the held-out rows, so on new rows it will do no better.
+    residuals, noise = np.where(seen.rmse > errors.rmse, (seen.residuals, seen.noise), expected)
     return errors._replace(residuals=residuals, noise=noise)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from sknngp.data.scaling import Scaling
-from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task
-from sknngp.models.calibration import Rescaling, capped
+from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task, capped
+from sknngp.models.calibration import Rescaling
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import NetworkBelief
 
@@ -18,7 +18,7 @@ NETWORK = "network"
 _BOOTSTRAPS = 32
 # So many imagined rows, on which the members err independently, keep the weights from resting on
 # chance cancellations between a few real ones.
-_PRIOR_ROWS = 12.0
+_PRIOR_ROWS = 25.0
 # A member with less weight is not worth its time in every prediction.
 _LEAST_WEIGHT = 0.01
 
@@ -50,7 +50,9 @@ class StackBelief(Belief):
         return self.spread**-2.0 if len(self.spread) > 1 else np.ones(1)
 
     def mean(self, X: Any) -> np.ndarray:
-        return np.sum([weight * member.mean(X) for weight, member in self._weighted()], axis=0)
+        return np.sum(
+            [weight * member.mean(X) for weight, member in self._weighted() if weight.any()], axis=0
+        )
 
     def moments(self, X: Any) -> Moments:
         _, (mean, epistemic, noise), scale = self._mixture(X)

@@ -16,7 +16,6 @@ _CYCLES_PER_DEVIATION = 0.2
 _LINEAR_RANGE = 3.0
 _WAVE_PENALTY = 0.3
 _GATE_PENALTY = 0.05
-_FIRST_LAYER_GAIN = 2.5
 
 
 class AutoDropout(nn.Dropout):
@@ -72,10 +71,8 @@ def trunk(
     if embedding:
         layers.append(first := Embedding(n_columns))
         n_columns = first.width
-    for depth, (n_in, n_out) in enumerate(pairwise([n_columns, *sizes])):
-        layers.append(layer := linear(n_in, n_out)).append(ACTIVATIONS[activation]())
+    for n_in, n_out in pairwise([n_columns, *sizes]):
+        layers.append(linear(n_in, n_out)).append(ACTIVATIONS[activation]())
         if dropout is not None:
             layers.append(dropout())
-        if embedding and depth == 0 and isinstance(layer, nn.Linear):
-            layer.weight.data *= _FIRST_LAYER_GAIN  # Most of its inputs start at zero.
     return layers

@@ -69,8 +69,7 @@ def test_a_deterministic_simulator_has_no_noise_and_no_doubt_at_its_labels():
     model = stacked().fit(X, y)
     mean, std = model.predict(X, return_std=True)
     assert max(np.abs(mean - y).max(), std.max()) < 1e-4
-    epistemic, aleatoric = model.predict_variance(cube(500, 3, 1))
-    assert aleatoric.mean() < 0.05 * epistemic.mean()
+    assert np.sqrt(model.predict_variance(cube(500, 3, 1))[1].mean()) < 1e-4
 
 
 @pytest.mark.parametrize("distance", [0.1, 0.6, 3, 1e3])
