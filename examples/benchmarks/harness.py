@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 # Defaults were tuned on seeds 0 to 2 only.
 SEEDS = [100, 101, 102]
+QUICK = {"max_steps": 6, "hidden_layer_sizes": (8,)}
 
 
 def parser(description: str) -> argparse.ArgumentParser:
@@ -48,13 +49,21 @@ def run_jobs(
     job: Callable[..., list[dict]], settings: Iterable[dict[str, Any]], out: Path, n_jobs: int
 ) -> pd.DataFrame:
     """Call ``job(**setting)`` for each setting that has no result yet, and return all rows."""
-    paths = {out / f"{'-'.join(map(str, s.values()))}.json": s for s in settings}
+    settings = list(settings)
+    paths = {_path(setting, out): setting for setting in settings}
     todo = [delayed(_run)(job, s, path) for path, s in paths.items() if not path.exists()]
     with parallel_config("loky", inner_max_num_threads=1):
         list(tqdm(Parallel(n_jobs, return_as="generator_unordered")(todo), out.name, len(todo)))
-    return pd.DataFrame(
-        s | row for path, s in paths.items() for row in json.loads(path.read_text())
-    )
+    return read(settings, out)
+
+
+def read(settings: list[dict[str, Any]], out: Path) -> pd.DataFrame:
+    """Return the rows of finished jobs."""
+    return pd.DataFrame(s | row for s in settings for row in json.loads(_path(s, out).read_text()))
+
+
+def _path(setting: dict[str, Any], out: Path) -> Path:
+    return out / f"{'-'.join(map(str, setting.values()))}.json"
 
 
 def _run(job: Callable[..., list[dict]], setting: dict[str, Any], path: Path) -> None:
@@ -80,6 +89,7 @@ def curves(results: pd.DataFrame, measure: str) -> dict[str, tuple]:
 
 def labels_needed(curve: pd.Series) -> str:
     """Return where a curve of log error ratios, by label count, first falls to zero."""
+    curve = curve.dropna()
     n_labels, values = curve.index.to_numpy(), curve.to_numpy()
     if not (reached := values <= 0).any():
         return "not reached"

@@ -6,7 +6,6 @@ small: 10 labels plus 10 batches of 10, against a Gaussian process and scikit-ac
 A method named with @N, such as mcdue@1, runs on the first N seeds only.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,9 +14,9 @@ import harness
 import numpy as np
 import pandas as pd
 import tables
-from sklearn.exceptions import ConvergenceWarning
+from rivals import fit_gaussian_process
 from sklearn.frozen import FrozenEstimator
-from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -34,19 +33,11 @@ LEGEND = {
     "variance_reduction": "sknngp, default",
     "random": "sknngp, random",
     "lcmd": "sknngp, LCMD",
+    "earlier": "sknngp, default of the earlier version",
     "bmdal_reg": "bmdal_reg, LCMD",
     "gaussian_process": "Gaussian process, largest std",
 }
 METRICS = {"rmse": "RMSE", "mae": "MAE", "max_error": "maximum error"}
-
-
-def fit_gaussian_process(X: np.ndarray, y: np.ndarray, seed: int):
-    """Fit scikit-learn's Gaussian process, with one length scale per column and a noise term."""
-    lengths = np.full(X.shape[1], X.shape[1] ** 0.5)
-    kernel = kernels.ConstantKernel() * kernels.RBF(lengths, (1e-2, 1e3)) + kernels.WhiteKernel(0.1)
-    process = GaussianProcessRegressor(kernel, normalize_y=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return make_pipeline(StandardScaler(), process).fit(X, y)
 
 
 def pick_largest_std(model, X, y, X_pool, size, seed) -> np.ndarray:
@@ -112,8 +103,11 @@ def campaign(
     labelled, rows = np.arange(size), []
     for done in range(n_rounds + 1):
         X, y = data.X_pool[labelled], data.y_pool[labelled]
-        model = fit(X, y, seed)
-        rows.append({"n_labels": len(y), **harness.errors(model.predict(data.X_test), data.y_test)})
+        # Random picks need no new model, so that baseline is fitted at three sizes only.
+        if method != "random" or done in (0, n_rounds // 2, n_rounds):
+            model = fit(X, y, seed)
+            errors = harness.errors(model.predict(data.X_test), data.y_test)
+            rows.append({"n_labels": len(y), **errors})
         if done < n_rounds:
             rest = np.setdiff1d(np.arange(len(data.y_pool)), labelled)
             labelled = np.r_[labelled, rest[pick(model, X, y, data.X_pool[rest], size, seed)]]
@@ -130,15 +124,9 @@ def report(results: pd.DataFrame, out: Path) -> None:
     last = results.n_labels.max()
     final = {metric: table.xs(last, level="n_labels") for metric, table in wide.items()}
     relative = {metric: table.div(table["random"], axis=0) for metric, table in final.items()}
-    rounds = (
-        wide["rmse"]
-        .div(wide["rmse"]["random"], axis=0)
-        .drop(results.n_labels.min(), level="n_labels")
-    )
     summary = pd.DataFrame(
         {METRICS[m]: table.apply(harness.geometric_mean) for m, table in relative.items()}
     )
-    summary["RMSE, all rounds"] = rounds.apply(harness.geometric_mean)
     summary["seeds"] = results.groupby("method").seed.nunique()
     # Each run's curve, over the final error of the random run on the same split.
     curves = np.log(wide["rmse"].div(final["rmse"]["random"], axis=0))
@@ -159,7 +147,7 @@ def report(results: pd.DataFrame, out: Path) -> None:
         "Labels with which the default matches random",
         ours.apply(harness.labels_needed).to_frame("labels"),
     )
-    rivals = [m for m in ("lcmd", "bmdal_reg", "gaussian_process") if m in methods]
+    rivals = [m for m in ("lcmd", "bmdal_reg", "gaussian_process", "earlier") if m in methods]
     if rivals:
         against = final["rmse"][rivals].rdiv(final["rmse"]["variance_reduction"], axis=0)
         overall = against.apply(harness.geometric_mean).to_frame("all").T
@@ -169,7 +157,7 @@ def report(results: pd.DataFrame, out: Path) -> None:
 
     drawn = {}
     for method in [m for m in methods if summary.seeds[m] == summary.seeds.max()]:
-        by_seed = np.exp(curves[method].groupby(["seed", "n_labels"]).mean().unstack())
+        by_seed = np.exp(curves[method].groupby(["seed", "n_labels"]).mean().dropna().unstack())
         drawn[LEGEND.get(method, method)] = by_seed.columns, by_seed.to_numpy()
     display = LearningCurveDisplay(drawn, "Test RMSE over random's final RMSE").plot()
     display.ax_.axhline(1, color="grey", linestyle=":")
@@ -182,6 +170,7 @@ def main(argv: list[str] | None = None) -> None:
     options.add_argument("protocol", choices=PROTOCOLS)
     options.add_argument("--tables", nargs="+", default=tables.TEN_TABLES)
     options.add_argument("--methods", nargs="+", help="must include variance_reduction and random")
+    options.add_argument("--earlier", type=Path, help="another version's --out, to compare with")
     args = options.parse_args(argv)
     size, n_rounds = (10, 1) if args.quick else PROTOCOLS[args.protocol]
     settings = {"max_steps": 5, "hidden_layer_sizes": (8,)} if args.quick else {}
@@ -195,7 +184,12 @@ def main(argv: list[str] | None = None) -> None:
     ]
     job = partial(campaign, data_dir=args.data_dir, size=size, n_rounds=n_rounds, settings=settings)
     out = harness.folder(args, args.protocol)
-    report(harness.run_jobs(job, jobs, out, args.jobs), out)
+    results = harness.run_jobs(job, jobs, out, args.jobs)
+    if args.earlier:
+        default = [setting for setting in jobs if setting["method"] == "variance_reduction"]
+        earlier = harness.read(default, args.earlier / out.name)
+        results = pd.concat([results, earlier.assign(method="earlier")])
+    report(results, out)
 
 
 if __name__ == "__main__":

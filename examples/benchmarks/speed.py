@@ -39,8 +39,7 @@ COMPARISONS = [
     ("std of 1,000,000 rows over 100,000", "predict:1000000", "predict:100000"),
 ]
 ONCE = ["greedy_gain", "greedy_picks", "dask:10000000"]
-# The mean is corrected up to 10,000 rows.
-ONCE += [f"fit_size:{n_rows}" for n_rows in (1000, 10_000, 10_001, 500_000)]
+ONCE += [f"fit_size:{n_rows}" for n_rows in (100, 1000, 10_000, 500_000)]
 
 
 def measure(case: str, data_dir, quick: bool, repeats: int, threads: int, device: str) -> dict:

@@ -120,7 +120,12 @@ def anchors(bench: Bench, n_rows: str):
 
 def predict(bench: Bench, n_rows: str):
     X = normal_rows(bench.size(1000))
-    model, rows = NNGPRegressor(max_steps=20).fit(X, X[:, 0]), normal_rows(bench.size(n_rows))
+    y = (
+        np.sin(X).sum(axis=1)
+        + X[:, 0] * X[:, 1]
+        + 0.3 * np.random.default_rng(0).normal(size=len(X))
+    )
+    model, rows = NNGPRegressor(random_state=0).fit(X, y), normal_rows(bench.size(n_rows))
     return lambda: model.predict(rows, return_std=True)
 
 

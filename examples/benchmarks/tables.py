@@ -4,6 +4,7 @@ Each table is ``<data-dir>/<name>.parquet`` with its label in the column ``targe
 docs/data.md says where to get each one.
 """
 
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ TEN_TABLES = (
     "taxi_yellow",
     "kegg_directed",
 )
+MOLECULES = ("esol", "lipophilicity")
 SYNTHETIC = "friedman"
 
 
@@ -42,11 +44,23 @@ def read(name: str, data_dir: Path | None) -> pd.DataFrame:
     return pd.read_parquet(path)
 
 
+def morgan_bits(smiles: pd.Series) -> np.ndarray:
+    """Return 2,048 Morgan bits of radius 2 for each molecule."""
+    from rdkit.Chem import MolFromSmiles, rdFingerprintGenerator
+
+    generator = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048)
+    return np.array([generator.GetFingerprintAsNumPy(MolFromSmiles(text)) for text in smiles])
+
+
+@cache
 def load(name: str, data_dir: Path | None) -> tuple[np.ndarray, np.ndarray]:
     """Return a table with its categories one-hot and its repeated rows dropped."""
     if name == SYNTHETIC:
         return make_friedman1(600, n_features=6, noise=0.3, random_state=0)
     table = read(name, data_dir)
+    table = table.loc[:, ~table.columns.str.startswith("test_")]  # The UCI splits' own marks.
+    if name in MOLECULES:
+        table = pd.DataFrame(morgan_bits(table.smiles)).assign(target=table.target.to_numpy())
     # A row with a copy in the pool would be a test row that the model has seen.
     table = table.drop_duplicates(subset=table.columns.drop("target"))
     y = table.pop("target").to_numpy(float)

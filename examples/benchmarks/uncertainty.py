@@ -15,8 +15,8 @@ import harness
 import numpy as np
 import pandas as pd
 import tables
-from labels import fit_gaussian_process
 from matplotlib import pyplot
+from rivals import fit_gaussian_process
 
 from sknngp import (
     BayesianMLPRegressor,
@@ -34,7 +34,6 @@ MODELS = {
     "linear_variational": partial(NeuralLinearRegressor, inference="variational"),
     "bayesian": BayesianMLPRegressor,
 }
-QUICK = {"max_steps": 6, "hidden_layer_sizes": (8,)}
 # The better of MC dropout (Gal's repository) and deep ensembles (Lakshminarayanan et al. 2017).
 PUBLISHED_NLL = {
     "concrete": 2.93,
@@ -49,7 +48,7 @@ LARGE = ("kin8nm", "naval", "power")
 
 
 def build(model: str, seed: int, quick: bool, **params):
-    return MODELS[model](random_state=seed, **(QUICK if quick else {}), **params)
+    return MODELS[model](random_state=seed, **(harness.QUICK if quick else {}), **params)
 
 
 def coverage_job(table, model, n_labels, labels, seed, *, data_dir, quick) -> list[dict]:

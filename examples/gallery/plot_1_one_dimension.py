@@ -16,7 +16,7 @@ X = np.r_[rng.uniform(-3, -1, 40), rng.uniform(1.2, 3, 40)][:, None]
 y = np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=len(X))
 pool = np.linspace(-2.9, 2.9, 400)[:, None]
 
-model = NNGPRegressor(random_state=0).fit(X, y)
+model = NNGPRegressor(members="network", random_state=0).fit(X, y)
 picks = select_batch(model, pool, 3, "max_variance")
 
 _, (top, bottom) = plt.subplots(2, sharex=True, figsize=(7, 6), layout="constrained")

@@ -13,7 +13,9 @@ from sknngp import NNGPRegressor, select_batch
 
 rng = np.random.default_rng(0)
 X, pool = rng.uniform(-2, 2, (60, 2)), rng.uniform(-2, 2, (4000, 2))
-model = NNGPRegressor(random_state=0).fit(X, np.sin(2 * X[:, 0]) * np.cos(X[:, 1]))
+model = NNGPRegressor(members="network", random_state=0).fit(
+    X, np.sin(2 * X[:, 0]) * np.cos(X[:, 1])
+)
 
 titles = {"mcdue": "MCDUE", "max_variance": "NNGP", "variance_reduction": "Variance reduction"}
 figure, axes = plt.subplots(1, 3, figsize=(10, 3.8), sharey=True, layout="constrained")

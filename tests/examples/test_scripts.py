@@ -16,8 +16,11 @@ def test_gallery_draws(script, short_training):
 
 
 def test_quickstart(capsys, short_training):
-    importlib.import_module("quickstart").main(["--rounds=2", "--seeds=1", "--batch-size=20"])
-    assert "ratio" in capsys.readouterr().out
+    importlib.import_module("quickstart").main(
+        ["--rounds=2", "--seeds=1", "--batch-size=20", "--test-runs=20"]
+    )
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("minutes", "Kriging", "Diamond", "ratio"))
     assert Path("learning_curve.png").exists()
 
 
@@ -27,6 +30,9 @@ def test_quickstart(capsys, short_training):
     [
         "labels field --methods variance_reduction random lcmd mcdue@1 bmdal_reg",
         "labels small",
+        "kriging simulators",
+        "kriging tables",
+        "ablation",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
         "steps:bare steps:skorch passes:ours passes:plain fit_size:1000 greedy_gain greedy_picks",
         "uncertainty coverage",

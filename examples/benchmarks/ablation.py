@@ -1,0 +1,179 @@
+"""What does each heuristic bring? Each is switched off in turn, on the problems that it is for.
+
+This guided the defaults, so it runs on a tuning seed. ± is the standard error over problems.
+"""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
+
+import harness
+import numpy as np
+import pandas as pd
+import simulators
+import tables
+from sklearn.datasets import make_friedman1
+
+from sknngp import BayesianMLPRegressor, NNGPRegressor, metrics
+from sknngp.kriging.covariance import powers
+from sknngp.kriging.search import Likelihood
+from sknngp.models.belief import HeldOut
+from sknngp.models.kriging import kriging_members
+
+MODELS = {
+    "stack": NNGPRegressor,
+    "network": partial(NNGPRegressor, members="network"),
+    "bayesian": partial(BayesianMLPRegressor, hidden_layer_sizes=(32, 32), max_steps=400),
+}
+
+
+def ten(*counts: int) -> list[tuple[str, int]]:
+    return [(name, n_labels) for n_labels in counts for name in tables.TEN_TABLES]
+
+
+# A suite is a model, and the problems with their label counts.
+SUITES = {
+    "simulators": ("stack", [(name, 110) for name in simulators.THIRTEEN]),
+    "ripples": ("stack", [(name, 110) for name in simulators.RIPPLES]),
+    "tables, 50": ("stack", ten(50)),
+    "tables, 1,000": ("stack", ten(1000)),
+    "network": ("network", ten(100, 1000)),
+    "network, 30": ("network", ten(30)),
+    "network, 100 columns": ("network", [("wide", n) for n in (150, 200, 300, 400)]),
+    "network, naval": ("network", [("uci_splits:naval", n) for n in (3000, 4000)]),
+    "short Bayesian": ("bayesian", ten(800)),
+}
+
+
+def without(member: str) -> dict:
+    def members(X):
+        return {name: m for name, m in kriging_members(X).items() if name != member}
+
+    return {"estimators.nngp.kriging_members": members}
+
+
+def unwarped(X) -> dict:
+    return {name: replace(m, warp_target=False) for name, m in kriging_members(X).items()}
+
+
+def fixed_powers(count: int):
+    return powers(count)._replace(limit=0.0)
+
+
+def unrefitted(self, n_evaluations, start=None, maximise=Likelihood.maximise):
+    return maximise(self, n_evaluations) if start is None else start
+
+
+def unpooled(self, values):
+    offsets = values - self.centre
+    return offsets @ offsets / self.std**2 / 2, offsets / self.std**2
+
+
+def unrevised(trials, final, task):
+    return HeldOut.joined([trial.errors for trial in trials])
+
+
+def once(n_rows: int, rng):
+    return np.ones((1, n_rows))
+
+
+NUGGET = {"kriging.search.NUGGET": 1e-6, "kriging.process.NUGGET": 1e-6}
+UNREFITTED = {"kriging.search.Likelihood.maximise": unrefitted, "models.kriging._FRESH_ROWS": 0}
+# Each switch is its suite, and the names in the package to replace.
+SWITCHES = {
+    "warps of the columns": ("simulators", {"kriging.columns.powers": fixed_powers}),
+    "warp of the target": ("simulators", {"estimators.nngp.kriging_members": unwarped}),
+    "noise down to 1e-13, not 1e-6": ("simulators", NUGGET),
+    "smooth member": ("simulators", without("smooth")),
+    "additive member": ("simulators", without("additive")),
+    "starts at short length scales": ("ripples", {"kriging.columns._STARTS": np.zeros((1, 3))}),
+    "rough member": ("tables, 1,000", without("rough")),
+    "pooled length scales": ("tables, 50", {"kriging.covariance.Prior.penalty": unpooled}),
+    "hyperparameters per fold": ("tables, 50", UNREFITTED),
+    "prior on the weights": ("tables, 50", {"models.stack._PRIOR_ROWS": 0}),
+    "bootstrap of the weights": ("tables, 50", {"models.stack._bootstraps": once}),
+    "sine waves": ("network", {"nn.mlp._WAVES_PER_COLUMN": 0}),
+    "penalty on the waves": ("network", {"nn.mlp._WAVE_PENALTY": 0}),
+    "penalty on the gates": ("network, 100 columns", {"nn.mlp._GATE_PENALTY": 0}),
+    "tamed tails": ("network", {"nn.mlp.tame": lambda x: x}),
+    "regularisation by the held-out error": ("network", {"nn.callbacks._STRENGTHS": (1, 1)}),
+    "minor principal components": ("network, naval", {"data.scaling._MINOR": (0, 0)}),
+    "floor of the noise model": ("network, 30", {"models.noise._FLOOR_QUANTILE": 0}),
+    "tempered likelihood": ("network, 30", {"models.calibration._TEMPERING": 1}),
+    "Student's variance": ("network, 30", {"models.calibration._student_scale": lambda n: 1}),
+    "errors revised after the last cycle": (
+        "short Bayesian",
+        {"models.network._revised": unrevised},
+    ),
+}
+
+
+def switched_off(switch: str) -> ExitStack:
+    """Return a context in which the heuristic is off."""
+    stack = ExitStack()
+    for name, value in SWITCHES[switch][1].items() if switch != "none" else ():
+        stack.enter_context(patch(f"sknngp.{name}", value))
+    return stack
+
+
+def problem(name: str, n_labels: int, seed: int, data_dir) -> tuple:
+    """Return the labelled rows and the test rows, each with their labels."""
+    if name in (*simulators.THIRTEEN, *simulators.RIPPLES):
+        simulator = simulators.load(name)
+        X, X_test = simulator.sobol(n_labels, seed), simulator.random(300, [seed, 2])
+        return X, simulator.run(X), X_test, simulator.run(X_test)
+    if name == "wide":  # Five of the columns matter.
+        X, y = make_friedman1(n_labels + 1000, 100, noise=0.5, random_state=seed + n_labels)
+        return X[:n_labels], y[:n_labels], X[n_labels:], y[n_labels:]
+    return tables.split(name.replace(":", "/"), data_dir, seed, n_labels)
+
+
+def job(switch, model, name, n_labels, seed, *, data_dir, quick) -> list[dict]:
+    X, y, X_test, y_test = problem(name, n_labels, seed, data_dir)
+    model = MODELS[model](random_state=seed, **(harness.QUICK if quick else {}))
+    with switched_off(switch):
+        mean, std = model.fit(X, y).predict(X_test, return_std=True)
+    return [
+        {
+            "log_rmse": np.log(harness.errors(mean, y_test)["rmse"]),
+            "nll": metrics.gaussian_nll(y_test, mean, std),
+            "miss": 100 * abs(metrics.interval_coverage(y_test, mean, std) - 0.9),
+        }
+    ]
+
+
+def main(argv: list[str] | None = None) -> None:
+    options = harness.parser(__doc__)
+    options.add_argument("--switches", nargs="+", default=list(SWITCHES), choices=SWITCHES)
+    options.set_defaults(seeds=[0])
+    args, rows = options.parse_args(argv), {}
+    run = partial(job, data_dir=args.data_dir, quick=args.quick)
+    for switch in args.switches:
+        model, problems = SUITES[suite := SWITCHES[switch][0]]
+        jobs = [
+            {
+                "switch": s,
+                "model": model,
+                "name": name,
+                "n_labels": n,
+                "seed": seed,
+            }
+            for s in ("none", switch)
+            for name, n in ([(tables.SYNTHETIC, 12)] if args.quick else problems)
+            for seed in args.seeds
+        ]
+        results = harness.run_jobs(run, jobs, harness.folder(args, "ablation"), args.jobs)
+        results = results.drop(columns="model").set_index(["switch", "name", "n_labels", "seed"])
+        change = results.loc[switch] - results.loc["none"]
+        rows[switch] = {
+            "problems": suite,
+            "log RMSE": harness.mean_and_error(change.log_rmse),
+            "NLL": harness.mean_and_error(change.nll),
+            "points from 90% coverage": harness.mean_and_error(change.miss, 1),
+        }
+    harness.show("The rise without each heuristic; above zero is a gain", pd.DataFrame(rows).T)
+
+
+if __name__ == "__main__":
+    main()
