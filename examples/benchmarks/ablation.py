@@ -14,6 +14,7 @@ import pandas as pd
 import simulators
 import tables
 from sklearn.datasets import make_friedman1
+from torch.nn import Dropout
 
 from sknngp import BayesianMLPRegressor, NNGPRegressor, metrics
 from sknngp.kriging.covariance import powers
@@ -74,6 +75,10 @@ def unrevised(trials, final, task):
     return HeldOut.joined([trial.errors for trial in trials])
 
 
+def no_dropout(n_rows: int):
+    return Dropout(0.0)
+
+
 def once(n_rows: int, rng):
     return np.ones((1, n_rows))
 
@@ -98,6 +103,9 @@ SWITCHES = {
     "penalty on the gates": ("network, 100 columns", {"nn.mlp._GATE_PENALTY": 0}),
     "tamed tails": ("network", {"nn.mlp.tame": lambda x: x}),
     "regularisation by the held-out error": ("network", {"nn.callbacks._STRENGTHS": (1, 1)}),
+    "dropout for few labels": ("network, 30", {"nn.architectures.AutoDropout": no_dropout}),
+    "weight decay": ("network", {"nn.recipe._DECAY_PER_EPOCH": 0}),
+    "warm-up of the learning rate": ("network", {"nn.recipe._WARM_UP": 1e-9}),
     "minor principal components": ("network, naval", {"data.scaling._MINOR": (0, 0)}),
     "floor of the noise model": ("network, 30", {"models.noise._FLOOR_QUANTILE": 0}),
     "tempered likelihood": ("network, 30", {"models.calibration._TEMPERING": 1}),

@@ -225,7 +225,10 @@ class Predictor(RegressorMixin, BaseEstimator):
         if not recalibrate:
             return [norm] * self.encoder_.layout.n_targets
         if (held := self.belief_.held_out) is None or not self.belief_.calibrated:
-            raise ValueError("recalibrate=True needs held-out errors: fit with calibrate=True.")
+            raise ValueError(
+                "recalibrate=True needs held-out errors: fit with calibrate=True, on at least two "
+                "distinct rows."
+            )
         return list(
             map(ErrorDistribution, (held.residuals / np.sqrt(held.epistemic + held.noise)).T)
         )

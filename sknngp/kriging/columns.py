@@ -18,6 +18,7 @@ from sknngp.kriging.covariance import (
     powers,
     squared_distances,
 )
+from sknngp.kriging.levels import Levels
 from sknngp.kriging.profiles import Profile
 from sknngp.kriging.warps import PowerFamily, Warp, Warped
 
@@ -50,6 +51,7 @@ class ColumnCovariance(Covariance):
     def __init__(self, terms: Terms, X: np.ndarray) -> None:
         self.terms, self.family, self.X = terms, PowerFamily.of(X), X
         n_columns = X.shape[1]
+        self.levels = {c: found for c in range(n_columns) if (found := Levels.of(X[:, c]))}
         # On two values, every curve is a straight line.
         self.curved = np.flatnonzero(terms.additive & (n_values(X) > 2))
         n_curves = len(self.curved)
@@ -93,6 +95,7 @@ class ColumnCovariance(Covariance):
         return ColumnKernel(
             Warp(self.family, parameters["powers"], warped.scaling),
             self.terms.profiles,
+            self.levels,
             amplitudes=np.exp(parameters["log_profiles"]),
             lengths=np.exp(parameters["log_lengths"]),
             slope=float(np.exp(parameters["log_linear"][0] / 2)),
@@ -106,13 +109,14 @@ class ColumnCovariance(Covariance):
 class ColumnKernel(Kernel):
     """A point holds z = u/length for the warped row u, then features whose dot product is added.
 
-    The features are u itself, the waves of the one-column kernels, and the excess of u over the
-    warp's range. No labelled row has any excess, so its slope stays unknown and the variance
-    grows out there, however well the labels are fitted.
+    The features are u itself, the waves of the one-column kernels, and the columns' doubts. A
+    doubt is zero on every labelled row, and grows beyond the warp's range or between a column's
+    few levels. Its effect stays unknown, so the variance grows there however close the fit is.
     """
 
     warp: Warp
     profiles: tuple[Profile, ...]
+    levels: dict[int, Levels]
     amplitudes: np.ndarray
     lengths: np.ndarray
     slope: float
@@ -127,11 +131,12 @@ class ColumnKernel(Kernel):
         # Far out the linear term grows only as a logarithm, so one typo cannot get a huge mean.
         points = self.embed(inside + 3 * np.arcsinh(excess / 3))
         # The slope does not jump at the range's end, so the doubt begins as a square.
-        doubt = excess * np.tanh(np.abs(excess)) / len(self.lengths) ** 0.5
-        return np.hstack([points, doubt])
+        doubts = [excess * np.tanh(np.abs(excess))]
+        doubts += [levels.doubt(X[:, column]) for column, levels in self.levels.items()]
+        return np.hstack([points, np.column_stack(doubts) / len(self.lengths) ** 0.5])
 
     def embed(self, u: np.ndarray) -> np.ndarray:
-        """Return the points of warped rows that lie within the warp's range, less their excess."""
+        """Return the points of warped rows that lie within the warp's range, less their doubts."""
         phases = (u[:, self.curved] / self.curve_lengths)[:, :, None] * _FREQUENCIES
         waves = [(wave(phases) * self.heights).reshape(len(u), -1) for wave in (np.cos, np.sin)]
         return np.hstack([u / self.lengths, u * self.slope, *waves])

@@ -15,7 +15,7 @@ from sknngp.kriging.search import NUGGET, Hyperparameters
 # The time to condition is cubic in the rows. The mean's time per predicted row is linear in them,
 # and the variance's quadratic.
 MEAN_ROWS, VARIANCE_ROWS = 5000, 2000
-_BLOCK_ROWS = 64
+_BLOCK_ROWS, _CHUNK_ROWS = 64, 1024
 _NODES, _WEIGHTS = hermegauss(12)
 _WEIGHTS /= _WEIGHTS.sum()
 
@@ -87,15 +87,13 @@ class Process:
 
     def covariance(self, A: np.ndarray, B: np.ndarray) -> np.ndarray:
         """Return the epistemic covariance: the correlation of t, times the stds of the target."""
-        sides = []
-        for X in (A,) if B is A else (A, B):
-            mean, variance, points, whitened = self._warped(X)
-            stretch = np.sqrt(self._moments(mean, variance)[:, 1] / variance)
-            sides.append((points, whitened, stretch))
-        (a, whitened_a, stretch_a), (b, whitened_b, stretch_b) = sides[0], sides[-1]
-        return (self.model.kernel(a, b) - whitened_a.T @ whitened_b) * np.outer(
-            stretch_a, stretch_b
-        )
+        a, whitened_a, stretch_a = side = self._side(A)
+        b, whitened_b, stretch_b = side if B is A else self._side(B)
+        covariance = np.empty((len(a), len(b)))
+        for rows in slices(len(a), _CHUNK_ROWS):
+            warped = self.model.kernel(a[rows], b) - whitened_a[rows] @ whitened_b.T
+            covariance[rows] = warped * np.outer(stretch_a[rows], stretch_b)
+        return covariance
 
     def left_out(self, X: np.ndarray, groups: np.ndarray, own_groups: np.ndarray) -> np.ndarray:
         """Return `moments` at X, each row's as if the labels of its group were unknown.
@@ -104,6 +102,22 @@ class Process:
         group G, the mean loses w_Gᵀ A_GG⁻¹ α_G and the variance gains w_Gᵀ A_GG⁻¹ w_G. The
         variance is that of the `trimmed` process, so that a calibration holds for it.
         """
+        parts = slices(len(X), _CHUNK_ROWS)
+        return np.vstack([self._left_out(X[rows], groups[rows], own_groups) for rows in parts])
+
+    def _side(self, X: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return for each row its point, L⁻¹k, and the target's epistemic std over that of t."""
+        parts = []
+        for rows in slices(len(X), _CHUNK_ROWS):
+            mean, variance, points, whitened = self._warped(X[rows])
+            parts.append(
+                (points, whitened.T, np.sqrt(self._moments(mean, variance)[:, 1] / variance))
+            )
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _left_out(self, X: np.ndarray, groups: np.ndarray, own_groups: np.ndarray) -> np.ndarray:
+        if not np.isin(groups, own_groups).any():
+            return self.trimmed().moments(X)
         points, cross = self._cross(X)
         present = np.flatnonzero(np.isin(own_groups, groups))
         units = np.zeros((len(own_groups), len(present)), order="F")
@@ -146,8 +160,9 @@ class Process:
     def _moments(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         noise, centre = self.model.total_noise, self._mean(mean)
         spread = np.square(self._nodes(mean, variance + noise) - centre[:, None]) @ _WEIGHTS
-        # Past its range the warp is a guess, and so is all of the mean that lies there.
-        guessed = np.square(centre - np.clip(centre, *self.model.warp.ends))
+        # Past its range a curved warp is a guess, and so is the part of the mean that lies there.
+        warp = self.model.warp
+        guessed = np.square((centre - np.clip(centre, *warp.ends)) * (1 - warp.powers))
         scale = spread / (variance + noise)
         return np.column_stack([centre, scale * variance + guessed, scale * noise])
 

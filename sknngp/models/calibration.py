@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit, softmax
 
+from sknngp.data.scaling import Scaling
 from sknngp.models.belief import HeldOut, capped
 
 # The powers γ to which a model g(x) of the noise may be believed; 0 ignores it.
@@ -36,7 +37,7 @@ class Rescaling:
     """The factor on a stack's whole variance: a `Curve` of the network's model g of the noise.
 
     A factor below 1 was borne out only up to the `largest` variance of a held-out row. Beyond
-    that it rises with the variance, up to 1, or a close fit would look certain far away too.
+    that it rises with the variance squared, up to 1, or a close fit would look certain far away too.
     """
 
     curve: Curve
@@ -48,20 +49,20 @@ class Rescaling:
         return cls(Curve.plain(np.ones(n_targets), power=0), np.ones(n_targets))
 
     @classmethod
-    def fit(cls, held: HeldOut, g: np.ndarray, spread: np.ndarray) -> Self:
-        """Fit the residuals of labels whose stds are `spread`."""
+    def fit(cls, held: HeldOut, g: np.ndarray, y: np.ndarray) -> Self:
+        """Fit the residuals of a model of the labels y."""
         variance, scales = held.epistemic + held.noise, []
-        for target, unit in enumerate(spread):
+        for target, floor in enumerate(_floors(y)):
             powers = g[:, target] ** _POWERS / (usual := np.median(g[:, target]) ** _POWERS)
             shapes = variance[:, target] * powers
             scales.append(
-                _mixture(held.residuals[:, target], held.weight, shapes, unit) / usual[:, 0]
+                _mixture(held.residuals[:, target], held.weight, shapes, floor) / usual[:, 0]
             )
         return cls(Curve(np.column_stack(scales)), variance.max(axis=0))
 
     def __call__(self, variance: np.ndarray, g: np.ndarray) -> np.ndarray:
         factor = self.curve(g)
-        return np.maximum(factor, np.minimum(factor * variance / self.largest, 1))
+        return np.maximum(factor, np.minimum(factor * (variance / self.largest) ** 2, 1))
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,16 @@ class Calibration:
     noise: Curve
 
     @classmethod
-    def fit(cls, held: HeldOut, spread: np.ndarray, n_rows: int) -> Self:
-        """Fit the residuals of a network of `n_rows` labels, whose stds are `spread`."""
+    def fit(cls, held: HeldOut, y: np.ndarray) -> Self:
+        """Fit the residuals of a network of the labels y."""
         # The epistemic share stays above zero, so that the std grows away from the data.
-        shares = expit(np.linspace(logit(min(0.3, 300 / n_rows)), logit(0.9), 9))[:, None, None]
+        shares = expit(np.linspace(logit(min(0.3, 300 / len(y))), logit(0.9), 9))[:, None, None]
         epistemic_scales, noise_scales = [], []
-        for target, unit in enumerate(spread):
+        for target, floor in enumerate(_floors(y)):
             residuals, v, g = (part[:, target] for part in held[:3])
             a = shares / (v.mean() or 1.0)
             b = (1 - shares) / np.median(g) ** _POWERS
-            mixture = _mixture(residuals, held.weight, a * v + b * g**_POWERS, unit)[:, :, None]
+            mixture = _mixture(residuals, held.weight, a * v + b * g**_POWERS, floor)[:, :, None]
             epistemic_scales.append((mixture * a).sum())
             noise_scales.append((mixture * b).sum(axis=(0, 2)))
         return cls(np.array(epistemic_scales), Curve(np.column_stack(noise_scales)))
@@ -94,14 +95,23 @@ class Calibration:
         return self.epistemic_scale * epistemic, self.noise(noise)
 
 
+def _floors(y: np.ndarray) -> np.ndarray:
+    """Return the least variance to add to each target's squared residuals.
+
+    Labels that are all alike are fitted exactly, which proves nothing. They are treated as if one
+    more label had differed by their own size, or by 1 if they are zero.
+    """
+    return Scaling.of(y).scale ** 2 * np.where(np.ptp(y, axis=0), _SMALLEST_VARIANCE, 1 / len(y))
+
+
 def _mixture(
-    residuals: np.ndarray, weight: np.ndarray, shapes: np.ndarray, spread: float
+    residuals: np.ndarray, weight: np.ndarray, shapes: np.ndarray, floor: float
 ) -> np.ndarray:
     """Return a coefficient for each candidate shape of the variance; rows are their last axis.
 
     Each candidate is scaled to fit the residuals, and they are averaged by their likelihood.
     """
-    squares, weight = residuals**2 + _SMALLEST_VARIANCE * spread**2, capped(weight)
+    squares, weight = residuals**2 + floor, capped(weight)
     scales = squares / shapes @ weight
     log_likelihood = -len(weight) / 2 * (np.log(scales) + np.log(shapes) @ weight)
     mixture = softmax(_TEMPERING * log_likelihood) * scales

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from sknngp._progress import Progress
 from sknngp.data.labelled import Labelled
@@ -16,6 +15,7 @@ from sknngp.kriging.covariance import Covariance
 from sknngp.kriging.process import MEAN_ROWS, VARIANCE_ROWS, Process
 from sknngp.kriging.profiles import exponential, gaussian, matern
 from sknngp.kriging.search import Likelihood
+from sknngp.kriging.threads import one_thread
 from sknngp.kriging.warps import PowerFamily
 from sknngp.kriging.wide import WideCovariance, holds_counts
 from sknngp.models.belief import Belief, HeldOut, Moments, Task
@@ -57,7 +57,7 @@ class Kriging:
         covariance = self.covariance(data.X)
         folds, held = [fold[rows] for fold in task.folds], _held_groups(task)
         fits = []
-        with _one_thread():
+        with one_thread():
             for target, progress in enumerate(task.progress.split([1] * data.y.shape[1])):
                 one = Labelled(data.X, data.y[:, [target]], data.weights)
                 fits.append(
@@ -114,7 +114,7 @@ class KrigingBelief(Belief):
     held_out: HeldOut | None
 
     def mean(self, X: Any) -> np.ndarray:
-        with _one_thread():
+        with one_thread():
             return np.vstack(
                 [np.transpose([p.mean(x) for p in self.processes]) for x in _chunks(X)]
             )
@@ -125,7 +125,7 @@ class KrigingBelief(Belief):
     def covariance(self, A: Any, B: Any) -> np.ndarray:
         a = dense(A)
         b = a if B is A else dense(B)
-        with _one_thread():
+        with one_thread():
             return np.array([process.covariance(a, b) for process in self.processes])
 
     def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
@@ -153,14 +153,17 @@ def kriging_members(X: np.ndarray) -> dict[str, Kriging]:
 def _chosen_rows(task: Task) -> np.ndarray:
     """Return the positions of the rows to condition on, shuffled, with the held-out ones last.
 
-    A row that repeats another's label too is left out: it would pass for proof of no noise.
+    Copies of a row that all have one label count once, or they would pass for proof of no noise.
     """
     data = task.data
     order = np.random.default_rng(task.seed).permutation(len(data.y))
-    keys = row_keys(data.X) + np.uint64(3) * row_keys(data.y)
     order = order[np.argsort(-data.weights[order], kind="stable")]
-    order = order[np.sort(np.unique(keys[order], return_index=True)[1])]
-    held = np.any([np.zeros(len(keys), dtype=bool), *task.folds], axis=0)
+    _, first, copy_of = np.unique(row_keys(data.X)[order], return_index=True, return_inverse=True)
+    differs = (data.y[order] != data.y[order[first[copy_of]]]).any(axis=1)
+    kept = np.isin(copy_of, copy_of[differs])
+    kept[first] = True
+    order = order[kept]
+    held = np.any([np.zeros(len(data.y), dtype=bool), *task.folds], axis=0)
     return order[np.argsort(held[order], kind="stable")][:MEAN_ROWS]
 
 
@@ -173,7 +176,7 @@ def _held_groups(task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _moments(processes: tuple[Process, ...], X: Any) -> Moments:
-    with _one_thread():
+    with one_thread():
         return Moments.joined([_stacked([p.moments(x) for p in processes]) for x in _chunks(X)])
 
 
@@ -185,13 +188,3 @@ def _stacked(targets: Any) -> Moments:
 def _chunks(X: Any) -> Iterator[np.ndarray]:
     size = min(1024, rows_in_memory(32 * X.shape[1]))
     return (dense(X[rows]) for rows in slices(X.shape[0], size))
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def _one_thread() -> Any:
-    """NumPy and SciPy each keep their own threads, which on small matrices only fight."""
-    return _libraries().limit(limits=1, user_api="blas")

@@ -143,7 +143,7 @@ class Inference:
             epistemic = process.moments(data.X[:1]).epistemic[0] + 1e-12
             calibration = Calibration(spread**2 / epistemic, Curve.plain(spread**2, power=0))
         else:
-            calibration = Calibration.fit(held, spread, len(data.y))
+            calibration = Calibration.fit(held, data.y)
         return NetworkBelief(process, calibration, held)
 
 

@@ -141,7 +141,7 @@ class Stack:
         each = [Moments(*part[:3]) for part in errors.values()]
         held = HeldOut(*_mixed([weights[name] for name in errors], each), alone.held_out.weight)
         g = network.errors.noise
-        calibration = Rescaling.fit(held, g, spread) if self.calibrate else unscaled
+        calibration = Rescaling.fit(held, g, task.data.y) if self.calibrate else unscaled
         scale = calibration(held.epistemic + held.noise, g)
         held = held._replace(epistemic=scale * held.epistemic, noise=scale * held.noise)
         return replace(

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import BaggingRegressor, ExtraTreesRegressor, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -138,7 +139,9 @@ def source_of(model: Any) -> Source:
             "model with a kernel_features(X) method or with predict(X, return_cov=True), or a "
             "scikit-learn regression forest or bagging ensemble."
         )
-    if hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
+    if isinstance(model, GaussianProcessRegressor):  # Unfitted, it would answer from its prior.
+        check_is_fitted(model, "X_train_")
+    elif hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
         check_is_fitted(model)
     if isinstance(model, BaseRegressor):
         return NetworkSource(model.encoder_, model.belief_, model.max_kernel_features)

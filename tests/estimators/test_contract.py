@@ -135,6 +135,13 @@ def test_constant_labels_and_columns_keep_the_std_positive(make, data):
     assert std.min() > 0
 
 
+@pytest.mark.parametrize("label", [0, 300])
+def test_labels_that_are_all_alike_do_not_make_the_model_certain(make, data, pool, label):
+    model = make().fit(data[0][:10], np.full(10, label))
+    assert np.median(model.predict(pool, return_std=True)[1]) > 0.1 * max(label, 1)
+    assert model.predict_variance(pool)[0].mean() > 1e-3 * max(label, 1) ** 2
+
+
 def test_works_in_a_campaign(make, pool):
     learner = ActiveLearner(BatchQuery(make(), batch_size=10), pool)
     assert len(set(learner.run(np.sum, 2, verbose=False).labels()[0])) == 20

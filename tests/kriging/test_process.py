@@ -38,17 +38,8 @@ def test_without_a_target_warp_it_is_the_textbook_posterior():
         scale**2 * covariance.diagonal(),
         [scale**2 * plain.noise] * 40,
     ]
-    assert_allclose(process.moments(X)[:, 0], expected[0], rtol=1e-6)
-    # A mean below the warp's range is a guess, with a variance to match.
-    inside = expected[0] > plain.warp.ends[0]
-    assert_allclose(process.moments(X).T[:, inside], np.array(expected)[:, inside], rtol=1e-6)
-    assert (process.moments(X)[~inside, 1] > expected[1][~inside]).all()
-    rows = np.flatnonzero(inside)
-    assert_allclose(
-        process.covariance(X[rows[:5]], X[rows]),
-        scale**2 * covariance[np.ix_(rows[:5], rows)],
-        atol=1e-8,
-    )
+    assert_allclose(process.moments(X).T, expected, rtol=1e-6)
+    assert_allclose(process.covariance(X[:5], X), scale**2 * covariance[:5], atol=1e-8)
 
 
 def test_with_a_logarithm_the_moments_are_lognormal():

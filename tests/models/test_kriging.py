@@ -1,5 +1,7 @@
 """What the Kriging members bring. The network is barely trained here, so they do the work."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -8,9 +10,11 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.preprocessing import StandardScaler
 
+from sknngp.data.labelled import Labelled
 from sknngp.kriging import process
 from sknngp.metrics import interval_coverage
 from sknngp.models import kriging
+from sknngp.models.belief import Task
 from tests.helpers import stacked
 
 
@@ -59,6 +63,26 @@ def test_ripples_are_not_taken_for_noise():
     assert fitted_error(lambda X: np.sin(40 * np.pi * X[:, 0]), 150, 1) < 0.02
 
 
+def test_a_rough_response_goes_to_the_rough_member():
+    X = np.linspace(0, 1, 400)[:, None]
+    walk = np.random.default_rng(0).normal(size=400).cumsum()
+    assert stacked().fit(X[::2], walk[::2]).member_weights_["rough"] > 0.25
+
+
+def test_few_labels_do_not_mute_columns_that_matter_alike():
+    X = cube(30, 10)
+    task = Task(Labelled(X, np.abs(X - 0.5).sum(axis=1, keepdims=True)), np.arange(30), [])
+    (rough,) = kriging.kriging_members(X)["rough"].fit(task).processes
+    assert np.log(rough.model.kernel.lengths).std() < 0.6
+
+
+def test_the_smooth_member_serves_where_there_are_too_many_curves():
+    def function(X):
+        return np.sin(3 * X[:, 0] * X[:, 1])
+
+    assert fitted_error(function, 110, 45) < 0.02
+
+
 def test_a_sum_of_curves_is_learnt_column_by_column():
     assert fitted_error(lambda X: np.sin(6 * X + np.arange(6)).sum(axis=1), 80, 6) < 0.02
 
@@ -88,6 +112,26 @@ def test_the_std_grows_along_a_column_that_was_held_constant():
     assert moved > 30 * held
 
 
+@pytest.mark.parametrize("scatter", [0, 0.002])
+@pytest.mark.parametrize("n_levels", [2, 3])
+def test_the_std_is_honest_between_the_levels_of_a_column(n_levels, scatter):
+    def function(X):
+        return X[:, 0] + 2 * X[:, 1] + X[:, 2] ** n_levels
+
+    X, X_test = cube(24, 3), cube(200, 3, 1)
+    X[:, 2] = np.arange(24) % n_levels / (n_levels - 1) + scatter * X[:, 2]
+    model = stacked().fit(X, function(X) + scatter * np.random.default_rng(0).normal(size=24))
+    assert interval_coverage(function(X_test), *model.predict(X_test, return_std=True)) > 0.8
+    X_test[:, 2] = X[0, 2]
+    assert model.predict(X_test, return_std=True)[1].max() < 0.02
+
+
+def test_the_centre_of_a_factorial_design_is_not_certain():
+    X = np.array(list(product([300, 400], [1, 5], [10, 20])))
+    mean, std = stacked().fit(X, X[:, 0] * X[:, 1] / X[:, 2]).predict([[350, 3, 15]], True)
+    assert abs(mean - 70) < 2 * std
+
+
 def test_a_typo_in_a_row_cannot_get_a_huge_mean():
     X = cube(40, 2) - 0.5
     assert abs(stacked().fit(X, X[:, 0]).predict([[1e6, 0]])[0]) < 100
@@ -105,6 +149,12 @@ def test_copied_labels_do_not_prove_that_there_is_no_noise():
     X, noise = cube(60, 2), 0.2 * np.random.default_rng(1).normal(size=60)
     model = stacked().fit(np.tile(X, (2, 1)), np.tile(X[:, 0] + noise, 2))
     assert 0.13 < np.sqrt(model.predict_variance(X)[1].mean()) < 0.3
+
+
+def test_repeats_that_happen_to_agree_all_count():
+    X = np.repeat(cube(12, 2), 10, axis=0)
+    model = stacked().fit(X, np.tile([0] * 8 + [1] * 2, 12))
+    assert abs(model.predict(X).mean() - 0.2) < 0.03
 
 
 def test_repeats_give_the_noise():

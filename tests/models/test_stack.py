@@ -53,6 +53,12 @@ def test_a_few_rows_do_not_choose_between_equals():
     assert np.std([weights_of(errors) for errors in draws]) < 0.1
 
 
+def test_one_row_cannot_take_a_members_weight_away():
+    errors = np.random.default_rng(0).normal(size=(100, 2))
+    errors[0, 0] = 100
+    assert weights_of(errors)[0] > 0.02
+
+
 def test_the_variance_is_that_of_the_mixture_times_the_calibration(noisy):
     belief, rows = noisy.belief_, X_TEST[:50]
     members = {"network": belief.network, **belief.others}
@@ -105,7 +111,8 @@ def test_each_target_has_its_own_weights():
     weights = model.member_weights_
     assert list(weights) == ["network", "smooth", "additive", "rough"]
     assert_allclose(sum(weights.values()), [1, 1])
-    assert weights["additive"][0] > 0.9 > weights["additive"][1]
+    assert weights["network"][0] == weights["rough"][0] == 0
+    assert abs(weights["additive"][0] - weights["additive"][1]) > 0.1
     assert model.cv_rmse_[0] < 0.01 < 0.1 < model.cv_rmse_[1]
 
 

@@ -7,6 +7,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import BaggingRegressor, GradientBoostingRegressor, RandomForestRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -121,7 +122,13 @@ def test_any_estimator_with_kernel_features_serves(data, pool):
 def test_other_estimators_are_told_what_they_need(data, pool):
     with pytest.raises(TypeError, match="kernel_features"):
         BatchQuery(GradientBoostingRegressor(n_estimators=2)).fit(*data)
-    for unfitted in (small(), BatchQuery(), GridSearchCV(small(), {}), RandomForestRegressor()):
+    for unfitted in (
+        small(),
+        BatchQuery(),
+        GridSearchCV(small(), {}),
+        RandomForestRegressor(),
+        GaussianProcessRegressor(),
+    ):
         with pytest.raises(NotFittedError):
             select_batch(unfitted, pool, 2)
 

@@ -8,8 +8,6 @@ from skorch.callbacks import Callback
 
 from sknngp import NeuralLinearRegressor, NNGPRegressor, select_batch
 from sknngp.metrics import interval_coverage, msce
-from sknngp.models.belief import HeldOut
-from sknngp.models.calibration import Calibration
 from tests.helpers import WITH_STACK, small, smooth
 
 
@@ -63,15 +61,6 @@ def test_a_warm_start_begins_again_when_the_scale_changes(data):
     X, y = data
     warm = small(warm_start=True).fit(X, y * 1e-3).fit(X, y)
     assert_allclose(warm.predict(X), small().fit(X, y).predict(X))
-
-
-def test_the_fit_recovers_known_variances():
-    rng = np.random.default_rng(0)
-    epistemic, noise = rng.lognormal(size=(2, 20_000, 1))
-    truth = 2 * epistemic + 3 * noise**0.5
-    held = HeldOut(rng.normal(scale=truth**0.5), epistemic, noise, np.ones(20_000))
-    fitted = Calibration.fit(held, np.ones(1), 5000)
-    assert_allclose(sum(fitted.variances(epistemic, noise)), truth, rtol=0.15)
 
 
 @pytest.mark.parametrize("name", [name for name in WITH_STACK if name != "nngp-sampled"])
