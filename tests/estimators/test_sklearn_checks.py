@@ -14,7 +14,7 @@ DEFAULTS = bool(os.environ.get("SKNNGP_DEFAULTS"))
 SHORT = {} if DEFAULTS else {"max_steps": 25, "hidden_layer_sizes": (24,), "learning_rate": 0.05}
 ESTIMATORS = [
     NNGPRegressor(**SHORT),
-    BatchQuery(None if DEFAULTS else NNGPRegressor(**SHORT)),
+    BatchQuery(None if DEFAULTS else NNGPRegressor(members="network", **SHORT)),
     NeuralLinearRegressor(**SHORT),
     NeuralLinearRegressor(inference="variational", **SHORT),
     BayesianMLPRegressor(**SHORT, **({} if DEFAULTS else {"n_draws": 4})),
