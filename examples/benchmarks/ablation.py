@@ -1,6 +1,6 @@
 """What does each heuristic bring? Each is switched off in turn, on the problems that it is for.
 
-This guided the defaults, so it runs on a tuning seed. ± is the standard error over problems.
+This guided the defaults, so it runs on the tuning seeds. ± is the standard error over fits.
 """
 
 from contextlib import ExitStack
@@ -33,17 +33,18 @@ def ten(*counts: int) -> list[tuple[str, int]]:
     return [(name, n_labels) for n_labels in counts for name in tables.TEN_TABLES]
 
 
-# A suite is a model, and the problems with their label counts.
+# A suite is a model, the problems with their label counts, and how many of the seeds it needs.
 SUITES = {
-    "simulators": ("stack", [(name, 110) for name in simulators.THIRTEEN]),
-    "ripples": ("stack", [(name, 110) for name in simulators.RIPPLES]),
-    "tables, 50": ("stack", ten(50)),
-    "tables, 1,000": ("stack", ten(1000)),
-    "network": ("network", ten(100, 1000)),
-    "network, 30": ("network", ten(30)),
-    "network, 100 columns": ("network", [("wide", n) for n in (150, 200, 300, 400)]),
-    "network, naval": ("network", [("uci_splits:naval", n) for n in (3000, 4000)]),
-    "short Bayesian": ("bayesian", ten(800)),
+    "simulators": ("stack", [(name, 110) for name in simulators.THIRTEEN], 1),
+    "ripples": ("stack", [(name, 110) for name in simulators.RIPPLES], 1),
+    "tables, 50": ("stack", ten(50), 3),
+    "tables, 1,000": ("stack", ten(1000), 1),
+    "network": ("network", ten(100, 1000), 3),
+    "network, 30": ("network", ten(30), 3),
+    "network, simulators": ("network", [(name, 110) for name in simulators.THIRTEEN], 1),
+    "network, 100 columns": ("network", [("wide", n) for n in (150, 200, 300, 400)], 1),
+    "network, naval": ("network", [("uci_splits:naval", n) for n in (3000, 4000)], 1),
+    "short Bayesian": ("bayesian", ten(800), 3),
 }
 
 
@@ -102,7 +103,10 @@ SWITCHES = {
     "penalty on the waves": ("network", {"nn.mlp._WAVE_PENALTY": 0}),
     "penalty on the gates": ("network, 100 columns", {"nn.mlp._GATE_PENALTY": 0}),
     "tamed tails": ("network", {"nn.mlp.tame": lambda x: x}),
-    "regularisation by the held-out error": ("network", {"nn.callbacks._STRENGTHS": (1, 1)}),
+    "regularisation by the held-out error": (
+        "network, simulators",
+        {"nn.callbacks._STRENGTHS": (1, 1)},
+    ),
     "dropout for few labels": ("network, 30", {"nn.architectures.AutoDropout": no_dropout}),
     "weight decay": ("network", {"nn.recipe._DECAY_PER_EPOCH": 0}),
     "warm-up of the learning rate": ("network", {"nn.recipe._WARM_UP": 1e-9}),
@@ -154,11 +158,11 @@ def job(switch, model, name, n_labels, seed, *, data_dir, quick) -> list[dict]:
 def main(argv: list[str] | None = None) -> None:
     options = harness.parser(__doc__)
     options.add_argument("--switches", nargs="+", default=list(SWITCHES), choices=SWITCHES)
-    options.set_defaults(seeds=[0])
+    options.set_defaults(seeds=[0, 1, 2])
     args, rows = options.parse_args(argv), {}
     run = partial(job, data_dir=args.data_dir, quick=args.quick)
     for switch in args.switches:
-        model, problems = SUITES[suite := SWITCHES[switch][0]]
+        model, problems, n_seeds = SUITES[suite := SWITCHES[switch][0]]
         jobs = [
             {
                 "switch": s,
@@ -169,7 +173,7 @@ def main(argv: list[str] | None = None) -> None:
             }
             for s in ("none", switch)
             for name, n in ([(tables.SYNTHETIC, 12)] if args.quick else problems)
-            for seed in args.seeds
+            for seed in args.seeds[: 1 if args.quick else n_seeds]
         ]
         results = harness.run_jobs(run, jobs, harness.folder(args, "ablation"), args.jobs)
         results = results.drop(columns="model").set_index(["switch", "name", "n_labels", "seed"])
