@@ -7,41 +7,71 @@ import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from sknngp.data.rows import Rows, column_names
+from sknngp.data.rows import Rows, column_names, count
+from sknngp.data.words import column_at, is_numeric, numbers_in
 
 
-def check_rows(estimator: BaseEstimator, X: Rows, reset: bool = False) -> Any:
-    """Return X as a finite numeric array or CSR matrix, without copying an array."""
+def check_rows(estimator: BaseEstimator, X: Rows, reset: bool = False, gaps: bool = False) -> Any:
+    """Return X as a numeric array or CSR matrix, without copying an array.
+
+    It is finite, except that with `gaps` it may hold NaN.
+    """
     refuse_non_numbers(X, "X")
+    options = {"allow_nd": True, "ensure_all_finite": "allow-nan" if gaps else True}
     try:
-        rows = validate_data(
-            estimator, _untensor(X), reset=reset, accept_sparse="csr", allow_nd=True
-        )
+        rows = validate_data(estimator, _untensor(X), reset=reset, accept_sparse="csr", **options)
         if rows.dtype.kind in "biuf":
             return rows
-        return check_array(rows, dtype=np.float64, allow_nd=True, input_name="X")
+        return check_array(rows, dtype=np.float64, input_name="X", **options)
     except (TypeError, ValueError) as error:
         if names := [name for name in column_names(X) if not _is_numeric(X[name])]:
             raise ValueError(
                 f"The columns {names} of X hold text or other values that are not numbers. "
                 "Encode them first, for example with a ColumnTransformer in a Pipeline."
             ) from error
+        for name in column_names(X):
+            _refuse_infinity(np.asarray(X[name]).astype(np.complex128).real, name)
         raise
 
 
-def check_targets(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
-    """Return finite labels as a new float64 array of shape (n_rows, n_targets)."""
+def check_numbers(estimator: BaseEstimator, X: Rows, words: list[int], reset: bool = False) -> Any:
+    """Return the columns of X other than its `words`, as `check_rows` does with gaps."""
+    if not (words or (column_names(X) and not all(map(_is_plain, X.dtypes)))):
+        return check_rows(estimator, X, reset, gaps=True)
+    refuse_non_numbers(X, "X")
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if not count(X):
+        raise ValueError("X has no rows.")
+    places = [(p, name) for p, name in enumerate(column_names(X)) if p not in words]
+    columns = [_refuse_infinity(numbers_in(column_at(X, p), name), name) for p, name in places]
+    return np.column_stack([np.empty((count(X), 0)), *columns])
+
+
+def check_targets(y: Any, n_rows: int, name: str = "y", gaps: bool = False) -> np.ndarray:
+    """Return labels as a new float64 array of shape (n_rows, n_targets).
+
+    They are finite, except that with `gaps` some of a row's targets may be NaN.
+    """
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     refuse_non_numbers(y, name)
     if np.isscalar(y):
         raise ValueError(f"{name} must hold one label per row; got the scalar {y!r}.")
     y = check_array(
-        _untensor(y), ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name=name
+        _untensor(y),
+        ensure_2d=False,
+        ensure_all_finite="allow-nan" if gaps else True,
+        dtype=np.float64,
+        order="C",
+        copy=True,
+        input_name=name,
     )
     if len(y) != n_rows:
         raise ValueError(f"{name} has {len(y)} labels for {n_rows} rows: inconsistent numbers.")
-    return y.reshape(n_rows, -1)
+    y = y.reshape(n_rows, -1)
+    if gaps and len(empty := np.flatnonzero(np.isnan(y).all(axis=1))):
+        raise ValueError(f"Input {name} contains NaN for every target of row {empty[0]}.")
+    return y
 
 
 def check_device(name: str | torch.device) -> torch.device:
@@ -54,6 +84,17 @@ def check_device(name: str | torch.device) -> torch.device:
     return device
 
 
+def _is_plain(dtype: Any) -> bool:
+    """Say whether scikit-learn reads this type as numbers, gaps and all."""
+    return is_numeric(dtype) and str(dtype).lower() != "boolean"
+
+
+def _refuse_infinity(column: np.ndarray, name: Any) -> np.ndarray:
+    if len(rows := np.flatnonzero(np.isinf(column))):
+        raise ValueError(f"Column {name!r} of X contains infinity, first in row {rows[0]}.")
+    return column
+
+
 def _untensor(values: Any) -> Any:
     return values.detach().cpu().numpy() if isinstance(values, torch.Tensor) else values
 
@@ -64,18 +105,22 @@ def refuse_non_numbers(values: Any, name: str) -> None:
         raise ValueError(f"{name} has masked entries. Fill them, or drop their rows.")
     if isinstance(values, list | tuple):
         values = values[0] if values else None
-    types = values.dtypes if hasattr(values, "columns") else [getattr(values, "dtype", None)]
+    if not column_names(values):
+        if _is_temporal(getattr(values, "dtype", None)):
+            raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
+        return
+    for place, dtype in enumerate(values.dtypes):
+        if _is_temporal(dtype):
+            example = next(iter(column_at(values, place)), None)
+            raise ValueError(
+                f"Column {column_names(values)[place]!r} of {name} holds dates or durations, such "
+                f"as {example}. Convert them to numbers first."
+            )
+
+
+def _is_temporal(dtype: Any) -> bool:
     # The first test is for NumPy and pandas, the second for polars.
-    if any(
-        getattr(t, "kind", "") in ("m", "M") or getattr(t, "is_temporal", bool)() for t in types
-    ):
-        raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
-
-
-def split_names(label: Any) -> tuple[Any, list[Any]]:
-    """Return one row's label without the names that a dict or a Series gives it, and those."""
-    names = list(label.keys()) if hasattr(label, "keys") else []
-    return list(label.values()) if isinstance(label, dict) else label, names
+    return getattr(dtype, "kind", "") in ("m", "M") or getattr(dtype, "is_temporal", bool)()
 
 
 def _is_numeric(column: Any) -> bool:
@@ -85,3 +130,9 @@ def _is_numeric(column: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def split_names(label: Any) -> tuple[Any, list[Any]]:
+    """Return one row's label without the names that a dict or a Series gives it, and those."""
+    names = list(label.keys()) if hasattr(label, "keys") else []
+    return list(label.values()) if isinstance(label, dict) else label, names

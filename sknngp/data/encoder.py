@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite
 
 from sknngp._sklearn import check_sample_weight
-from sknngp.data.checks import check_rows, check_targets
+from sknngp.data.checks import check_numbers, check_rows, check_targets, refuse_non_numbers
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import Rows, check_order, column_names, dense
+from sknngp.data.rows import Rows, check_order, column_names, dense, take
+from sknngp.data.table import Encoded, Table
+from sknngp.data.words import word_columns
 
 
 @dataclass(frozen=True)
@@ -24,35 +28,65 @@ class Layout:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Holds later rows to the layout of the training rows. It keeps none of their values.
+    """Holds later rows to the layout of the training rows, and turns them into finite numbers.
 
     scikit-learn records columns on an estimator, and names that estimator in its messages.
-    `record` is an empty one for that purpose.
+    `record` is an empty one for that purpose. Only with a `table` may rows hold words and gaps.
     """
 
     record: BaseEstimator
     layout: Layout
+    table: Table | None
 
     @classmethod
-    def fit(cls, kind: type, X: Rows, y: Any, weight: Any) -> tuple[Self, Labelled]:
+    def fit(cls, kind: type, X: Rows, y: Any, weight: Any, tables: bool) -> tuple[Self, Labelled]:
         """Return the encoder for an estimator of this class, and the rows of positive weight."""
         record: BaseEstimator = object.__new__(kind)
-        rows = dense(check_rows(record, X, reset=True))
-        data = Labelled(rows, check_targets(y, len(rows)))
+        refuse_non_numbers(X, "X")
+        words = word_columns(X) if tables else []
+        rows = dense(
+            check_numbers(record, X, words, True) if tables else check_rows(record, X, True)
+        )
+        data = Labelled(rows, check_targets(y, len(rows), gaps=True))
         if weight is not None:
             weight = check_sample_weight(weight, rows, dtype=np.float64, ensure_non_negative=True)
             if not (kept := weight > 0).any():
                 raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
             data = Labelled(rows[kept], data.y[kept], weight[kept] / weight[kept].mean())
+            X = take(X, np.flatnonzero(kept)) if words else X
         layout = Layout(column_names(X), rows.shape[1:], column_names(y), data.y.shape[1])
-        return cls(record, layout), data
+        if len(empty := np.flatnonzero(np.isnan(data.y).all(axis=0))):
+            name = layout.targets[empty[0]] if layout.targets else int(empty[0])
+            raise ValueError(f"Target {name!r} of y is NaN in every row, so it cannot be learned.")
+        if not (tables and rows.ndim == 2):
+            assert_all_finite(rows, input_name="X")
+            return cls(record, layout, None), data
+        table = Table.of(X, words, data.X)
+        return cls(record, layout, table), data._replace(X=table.encode(X, data.X).rows)
 
     def rows(self, X: Rows) -> Any:
-        """Return a finite numeric array or CSR matrix. A memory map is not copied."""
+        """Return a finite numeric array or CSR matrix. A memory map of numbers is not copied."""
+        return self.encoded(X).rows
+
+    def encoded(self, X: Rows) -> Encoded:
+        """Return the result of `rows`, and which of its entries are unknown."""
         # scikit-learn checks names only if they are strings.
         if not hasattr(self.record, "feature_names_in_"):
             check_order(X, self.layout.columns, "X")
-        X = check_rows(self.record, X)
+        if self.table is None:
+            return Encoded(self._shaped(check_rows(self.record, X)))
+        if (words := list(self.table.categories)) and not column_names(X):
+            X = pd.DataFrame(X, columns=self.layout.columns)
+        return self.table.encode(X, self._shaped(check_numbers(self.record, X, words)))
+
+    def is_like(self, other: "Encoder") -> bool:
+        """Say whether the encoded rows and labels of both have the same columns."""
+        return (self.layout, self.table and self.table.columns) == (
+            other.layout,
+            other.table and other.table.columns,
+        )
+
+    def _shaped(self, X: Any) -> Any:
         if X.shape[1:] != self.layout.row_shape:
             raise ValueError(
                 f"A row of X has shape {X.shape[1:]}, but the model was fitted on rows of shape "

@@ -7,7 +7,10 @@ import numpy as np
 
 
 class Labelled(NamedTuple):
-    """Rows and labels in the user's units, and weights with mean 1, if any."""
+    """Rows and labels in the user's units, and weights with mean 1, if any.
+
+    A target that was not measured is NaN.
+    """
 
     X: np.ndarray
     y: np.ndarray
@@ -18,6 +21,11 @@ class Labelled(NamedTuple):
         return Labelled(
             self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows]
         )
+
+    @property
+    def measured(self) -> np.ndarray:
+        """A mask of the labels that exist, of shape (n_rows, n_targets)."""
+        return ~np.isnan(self.y)
 
     @property
     def weights(self) -> np.ndarray:

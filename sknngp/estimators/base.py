@@ -80,8 +80,10 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         Parameters
         ----------
         X : array-like of shape (n_rows, n_features)
-            Numbers on any scale. A module of your own may take more dimensions.
+            Numbers on any scale. The built-in network also takes gaps, and a frame's columns of
+            categories or text. A module of your own may take more dimensions.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            NaN in one of several targets means that it was not measured.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight in the loss. Rows of weight zero are left out altogether.
         X_val, y_val : array-like, optional
@@ -94,14 +96,12 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         """
         self._validate_params()
         device = check_device(self.device)
-        encoder, data = Encoder.fit(type(self), X, y, sample_weight)
+        encoder, data = Encoder.fit(type(self), X, y, sample_weight, tables=self._built_in)
         valid = _validation_rows(encoder, data, X_val, y_val)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
         network = self._network(device)
-        warm = (
-            self.warm_start and hasattr(self, "belief_") and encoder.layout == self.encoder_.layout
-        )
+        warm = self.warm_start and hasattr(self, "belief_") and encoder.is_like(self.encoder_)
         if warm and isinstance(network, Network):
             network = network.resuming(self.belief_.network, data)
         groups = copy_groups(data.X)
@@ -121,6 +121,8 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         if isinstance(network, Network):
             eligible = network.eligible(data)
         enough = _ROWS_TO_WEIGH if stack.others else _ROWS_TO_CALIBRATE
+        if not (measured := data.measured).all():  # Every fold must leave each target a label.
+            eligible[measured.argmax(axis=0)] = False
         folds = make_folds(groups, eligible, enough, seed)
         if stack.others or self.calibrate:
             return folds
@@ -149,6 +151,11 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
     def _built_in(self) -> bool:
         """Whether the network is ours, whose regularisation follows the held-out error."""
         return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._built_in
+        return tags
 
     def _layers(self) -> Layers:
         return Layers(self.hidden_layer_sizes, self.activation, self.embedding)

@@ -109,7 +109,7 @@ class NNGPRegressor(ModuleRegressor):
     cv_rmse_ : float or ndarray of shape (n_targets,)
         The RMSE on held-out rows, in the target's units; NaN if no rows were held out.
     X_train_ : ndarray
-        The training rows, which are the default anchors.
+        The training rows, which are the default anchors. Any categories and gaps are encoded.
     history_ : list of dict
         skorch's record of each epoch of the final network.
     n_features_in_ : int

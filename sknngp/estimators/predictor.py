@@ -17,6 +17,7 @@ from sknngp.models.belief import Moments
 from sknngp.models.quantiles import ErrorDistribution
 from sknngp.models.sampling import sample
 from sknngp.models.stack import StackBelief
+from sknngp.models.unknowns import unknown_variance
 
 MOST_COVARIANCE_ENTRIES = 10**8
 
@@ -51,7 +52,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         if return_std and return_cov:
             raise ValueError("Ask for at most one of return_std and return_cov.")
         if return_cov:
-            return self._mean_and_covariance(self._rows(X))
+            return self._mean_and_covariance(X)
         if not return_std:
             X = self._rows(X)
             return _result(self.belief_.mean(X))
@@ -125,8 +126,8 @@ class Predictor(RegressorMixin, BaseEstimator):
         samples : ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
         """
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        X = self._rows(X)
-        return _result(sample(self.belief_, X, n_samples, check_random_state(random_state)))
+        rows, rng = self._rows(X), check_random_state(random_state)
+        return _result(sample(self.belief_, rows, self._moments(X), n_samples, rng))
 
     def posterior_variance(self, X: Rows, anchors: Rows | None = None) -> np.ndarray:
         """Return k(x,x) − kᵀ(K + λI)⁻¹k, the variance given labels at the anchors.
@@ -206,18 +207,21 @@ class Predictor(RegressorMixin, BaseEstimator):
         return self.encoder_.rows(X)
 
     def _moments(self, X: Rows) -> Moments:
-        X = self._rows(X)
-        return self.belief_.moments(X)
+        check_is_fitted(self)
+        encoded = self.encoder_.encoded(X)
+        mean, epistemic, noise = self.belief_.moments(encoded.rows)
+        epistemic += unknown_variance(self.belief_, encoded, mean, self.X_train_)
+        return Moments(mean, epistemic, noise)
 
-    def _mean_and_covariance(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        n_rows = X.shape[0]
+    def _mean_and_covariance(self, X: Rows) -> tuple[np.ndarray, np.ndarray]:
+        n_rows = (rows := self._rows(X)).shape[0]
         if n_rows**2 * self.encoder_.layout.n_targets > MOST_COVARIANCE_ENTRIES:
             raise ValueError(
                 f"return_cov for {n_rows} rows needs more than {MOST_COVARIANCE_ENTRIES:,} "
                 "entries. Use return_std, sample_y or kernel_features, or fewer rows."
             )
-        mean, epistemic, noise = self.belief_.moments(X)
-        cov = np.moveaxis(self.belief_.covariance(X, X), 0, 2)
+        mean, epistemic, noise = self._moments(X)
+        cov = np.moveaxis(self.belief_.covariance(rows, rows), 0, 2)
         cov[np.diag_indices(n_rows)] = epistemic + noise
         return _result(mean), _result(cov, axis=2)
 
@@ -229,9 +233,8 @@ class Predictor(RegressorMixin, BaseEstimator):
                 "recalibrate=True needs held-out errors: fit with calibrate=True, on at least two "
                 "distinct rows."
             )
-        return list(
-            map(ErrorDistribution, (held.residuals / np.sqrt(held.epistemic + held.noise)).T)
-        )
+        targets = held.targets(self.belief_.spread)
+        return [ErrorDistribution(t.residuals / np.sqrt(t.epistemic + t.noise)) for t in targets]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

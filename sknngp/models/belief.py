@@ -19,6 +19,13 @@ def capped(weight: np.ndarray) -> np.ndarray:
     return weight / weight.sum()
 
 
+def mean_squares(errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return each target's mean squared error, over the rows that have it; NaN if none has."""
+    weight, gaps = capped(weight), np.isnan(errors)
+    squares = weight @ np.where(gaps, 0, errors) ** 2
+    return np.asarray(squares / np.where(gaps.all(axis=0), np.nan, 1 - weight @ gaps))
+
+
 class Moments(NamedTuple):
     """The mean and the two parts of the variance; each is (n_rows, n_targets)."""
 
@@ -35,7 +42,8 @@ class Moments(NamedTuple):
 class HeldOut(NamedTuple):
     """A model's errors on rows that it had not seen, and the variances that it gave them.
 
-    The first three are (n_rows, n_targets), in the order of `Task.held`.
+    The first three are (n_rows, n_targets), in the order of `Task.held`. A residual is NaN where
+    the target was not measured.
     """
 
     residuals: np.ndarray
@@ -59,8 +67,21 @@ class HeldOut(NamedTuple):
 
     @property
     def rmse(self) -> np.ndarray:
-        """The weighted root mean square of each target's residuals."""
-        return np.sqrt(capped(self.weight) @ self.residuals**2)
+        """The weighted root mean square of each target's residuals; NaN if it has none."""
+        return np.sqrt(mean_squares(self.residuals, self.weight))
+
+    def targets(self, spread: np.ndarray) -> list["HeldOut"]:
+        """Return each target's own rows, as plain vectors.
+
+        A target that no held-out row has is given one error, the size of its labels' `spread`.
+        """
+        each = []
+        for size, residuals, *variances in zip(spread, *(part.T for part in self[:3]), strict=True):
+            if np.isnan(residuals).all():
+                residuals = np.r_[size, residuals[1:]]
+            parts = residuals, *variances, self.weight
+            each.append(HeldOut(*(part[~np.isnan(residuals)] for part in parts)))
+        return each
 
 
 class Belief(ABC):

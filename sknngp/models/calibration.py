@@ -37,7 +37,7 @@ class Rescaling:
     """The factor on a stack's whole variance: a `Curve` of the network's model g of the noise.
 
     A factor below 1 was borne out only up to the `largest` variance of a held-out row. Beyond
-    that it rises with the variance squared, up to 1, or a close fit would look certain far away too.
+    that it rises with the variance squared, up to 1, or a close fit would look certain everywhere.
     """
 
     curve: Curve
@@ -52,12 +52,10 @@ class Rescaling:
     def fit(cls, held: HeldOut, g: np.ndarray, y: np.ndarray) -> Self:
         """Fit the residuals of a model of the labels y."""
         variance, scales = held.epistemic + held.noise, []
-        for target, floor in enumerate(_floors(y)):
-            powers = g[:, target] ** _POWERS / (usual := np.median(g[:, target]) ** _POWERS)
-            shapes = variance[:, target] * powers
-            scales.append(
-                _mixture(held.residuals[:, target], held.weight, shapes, floor) / usual[:, 0]
-            )
+        targets = held._replace(epistemic=variance, noise=g).targets(Scaling.of(y).scale)
+        for (residuals, v, own_g, weight), floor in zip(targets, _floors(y), strict=True):
+            shapes = v * (own_g**_POWERS / (usual := np.median(own_g) ** _POWERS))
+            scales.append(_mixture(residuals, weight, shapes, floor) / usual[:, 0])
         return cls(Curve(np.column_stack(scales)), variance.max(axis=0))
 
     def __call__(self, variance: np.ndarray, g: np.ndarray) -> np.ndarray:
@@ -81,11 +79,11 @@ class Calibration:
         # The epistemic share stays above zero, so that the std grows away from the data.
         shares = expit(np.linspace(logit(min(0.3, 300 / len(y))), logit(0.9), 9))[:, None, None]
         epistemic_scales, noise_scales = [], []
-        for target, floor in enumerate(_floors(y)):
-            residuals, v, g = (part[:, target] for part in held[:3])
+        targets = held.targets(Scaling.of(y).scale)
+        for (residuals, v, g, weight), floor in zip(targets, _floors(y), strict=True):
             a = shares / (v.mean() or 1.0)
             b = (1 - shares) / np.median(g) ** _POWERS
-            mixture = _mixture(residuals, held.weight, a * v + b * g**_POWERS, floor)[:, :, None]
+            mixture = _mixture(residuals, weight, a * v + b * g**_POWERS, floor)[:, :, None]
             epistemic_scales.append((mixture * a).sum())
             noise_scales.append((mixture * b).sum(axis=(0, 2)))
         return cls(np.array(epistemic_scales), Curve(np.column_stack(noise_scales)))
@@ -101,7 +99,8 @@ def _floors(y: np.ndarray) -> np.ndarray:
     Labels that are all alike are fitted exactly, which proves nothing. They are treated as if one
     more label had differed by their own size, or by 1 if they are zero.
     """
-    return Scaling.of(y).scale ** 2 * np.where(np.ptp(y, axis=0), _SMALLEST_VARIANCE, 1 / len(y))
+    differ, n_labels = np.nanmax(y, axis=0) > np.nanmin(y, axis=0), (~np.isnan(y)).sum(axis=0)
+    return Scaling.of(y).scale ** 2 * np.where(differ, _SMALLEST_VARIANCE, 1 / n_labels)
 
 
 def _mixture(

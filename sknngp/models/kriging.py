@@ -52,13 +52,12 @@ class Kriging:
 
     def fit(self, task: Task) -> "KrigingBelief":
         """Raise LinAlgError if a factorisation fails."""
-        rows = _chosen_rows(task)
-        data = task.data.take(rows)
-        covariance = self.covariance(data.X)
-        folds, held = [fold[rows] for fold in task.folds], _held_groups(task)
-        fits = []
+        held, measured, fits = _held_groups(task), task.data.measured, []
         with one_thread():
-            for target, progress in enumerate(task.progress.split([1] * data.y.shape[1])):
+            for target, progress in enumerate(task.progress.split([1] * measured.shape[1])):
+                if not target or (measured[:, target] != measured[:, target - 1]).any():
+                    data = task.data.take(rows := _chosen_rows(task, measured[:, target]))
+                    covariance, folds = self.covariance(data.X), [f[rows] for f in task.folds]
                 one = Labelled(data.X, data.y[:, [target]], data.weights)
                 fits.append(
                     self._fit_one(covariance, one, task.groups[rows], folds, held, progress)
@@ -150,16 +149,17 @@ def kriging_members(X: np.ndarray) -> dict[str, Kriging]:
     return members
 
 
-def _chosen_rows(task: Task) -> np.ndarray:
+def _chosen_rows(task: Task, measured: np.ndarray) -> np.ndarray:
     """Return the positions of the rows to condition on, shuffled, with the held-out ones last.
 
     Copies of a row that all have one label count once, or they would pass for proof of no noise.
     """
     data = task.data
     order = np.random.default_rng(task.seed).permutation(len(data.y))
+    order = order[measured[order]]
     order = order[np.argsort(-data.weights[order], kind="stable")]
     _, first, copy_of = np.unique(row_keys(data.X)[order], return_index=True, return_inverse=True)
-    differs = (data.y[order] != data.y[order[first[copy_of]]]).any(axis=1)
+    differs = (np.abs(data.y[order] - data.y[order[first[copy_of]]]) > 0).any(axis=1)
     kept = np.isin(copy_of, copy_of[differs])
     kept[first] = True
     order = order[kept]

@@ -14,7 +14,7 @@ from sknngp.data.folds import Seen
 from sknngp.data.labelled import Labelled
 from sknngp.data.rows import thinned
 from sknngp.data.scaling import Scaling, Scalings
-from sknngp.models.belief import HeldOut, Task, capped
+from sknngp.models.belief import HeldOut, Task, mean_squares
 from sknngp.models.network_belief import Inference, NetworkBelief, Trial, probe_rows
 from sknngp.models.process import NetworkProcess
 from sknngp.models.scaled import ScaledNetwork
@@ -176,12 +176,13 @@ def _revised(trials: list[Trial], final: NetworkProcess, task: Task) -> HeldOut:
     errors = HeldOut.joined([trial.errors for trial in trials])
     train = task.data.take(np.flatnonzero(~task.folds[-1])[thinned((~task.folds[-1]).sum(), 2000)])
     before, now = (
-        capped(train.weights) @ (train.y - process.mean(train.X)) ** 2
+        mean_squares(train.y - process.mean(train.X), train.weights)
         for process in (trials[-1].process, final)
     )
     # The unseen error falls with the training error, except for the share that is overfitting.
     overfitting = np.maximum(1 - before / (errors.rmse**2 + 1e-300), 0) ** 2
     ratio = overfitting + (1 - overfitting) * np.minimum(now / (before + 1e-300), 1)
+    ratio = np.nan_to_num(ratio, nan=1)  # These rows may all lack a target.
     seen = HeldOut.joined([HeldOut.of(held, final.moments(held.X)) for held in task.held])
     # Each fold's noise model has its own level, and the calibration is for the final one's.
     level = np.median(seen.noise, axis=0) / np.median(errors.noise, axis=0)
@@ -194,7 +195,8 @@ def _revised(trials: list[Trial], final: NetworkProcess, task: Task) -> HeldOut:
 def _check_converged(belief: NetworkBelief, data: Labelled) -> None:
     """Refuse a network whose weights blew up without the loss reaching infinity."""
     X, y, _ = data.take(thinned(len(data.y), 1000))
-    error = np.median(np.abs(belief.mean(X) - y) / Scaling.of(data.y).scale, axis=0).max()
+    errors = np.abs(belief.mean(X) - y) / Scaling.of(data.y).scale
+    error = np.median(np.where(np.isnan(y), 0, errors), axis=0).max()
     if not error < 10:
         raise ValueError(
             f"Training diverged: the typical error is {error:.3g} times the spread of y. "

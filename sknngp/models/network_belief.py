@@ -21,6 +21,17 @@ from sknngp.models.scaled import ScaledNetwork
 _PROBE_ROWS = 6
 
 
+class OutputMismatch(ValueError):
+    """The module does not have one output per target."""
+
+    def __init__(self, n_outputs: int, n_targets: int) -> None:
+        super().__init__(n_outputs, n_targets)
+        self.n_outputs, self.n_targets = n_outputs, n_targets
+
+    def __str__(self) -> str:
+        return f"The module has {self.n_outputs} outputs, but y has {self.n_targets} targets."
+
+
 @dataclass(frozen=True)
 class NetworkBelief(Belief):
     """A network's process and its calibration. `errors` has the raw variances.
@@ -107,9 +118,7 @@ class Inference:
         probe = torch.from_numpy(scalings.x.apply(probe_rows(task.data.X)))
         kernel = self.kernel(module, probe, rng=np.random.default_rng(task.seed))
         if kernel.n_targets != (n_targets := task.data.y.shape[1]):
-            raise ValueError(
-                f"The module has {kernel.n_targets} outputs, but y has {n_targets} targets."
-            )
+            raise OutputMismatch(kernel.n_targets, n_targets)
         return ScaledNetwork(kernel, scalings, self.device)
 
     def trial(self, network: ScaledNetwork, train: Labelled, held: Labelled) -> Trial:

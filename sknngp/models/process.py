@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import thinned
+from sknngp.data.rows import row_keys, thinned
 from sknngp.gp import Posterior, gram_matrix, relative_jitter, ridge_by_evidence
 from sknngp.models.belief import Moments
 from sknngp.models.noise import MOST_ROWS, NoiseShape
@@ -31,15 +31,20 @@ class NetworkProcess:
     @classmethod
     def conditioned(cls, network: ScaledNetwork, data: Labelled, jitter: float) -> Self:
         """Make these rows the anchors, with λ a share `jitter` of their mean prior variance."""
-        return cls(network=network, posteriors=_posteriors(network, data.X, jitter))
+        return cls(network=network, posteriors=_posteriors(network, data, jitter))
 
     def with_noise_model(self, data: Labelled) -> Self:
         """Return the process with a model of the size of its residuals at these rows."""
-        X, y, _ = data.take(thinned(len(data.y), MOST_ROWS))
+        own = [np.flatnonzero(measured) for measured in data.measured.T]
+        own = [rows[thinned(len(rows), MOST_ROWS)] for rows in own]
+        X, y, _ = data.take(some := np.unique(np.concatenate(own)))
         parts = [(c.x, self._scaled_mean(c), c.prior) for c in self.network.chunks(X)]
         x, mean, prior = (np.concatenate(part) for part in zip(*parts, strict=True))
-        columns = zip(mean.T, prior.T, self.network.scalings.y.apply(y).T, strict=True)
-        return replace(self, noise_shapes=[NoiseShape.fit(x, *target) for target in columns])
+        y, places = self.network.scalings.y.apply(y), [np.isin(some, rows) for rows in own]
+        shapes = [
+            NoiseShape.fit(x[r], mean[r, t], prior[r, t], y[r, t]) for t, r in enumerate(places)
+        ]
+        return replace(self, noise_shapes=shapes)
 
     @property
     def jitters(self) -> np.ndarray:
@@ -97,20 +102,22 @@ class LinearProcess(NetworkProcess):
 
     @classmethod
     def conditioned(cls, network: ScaledNetwork, data: Labelled, jitter: float) -> Self:
-        gram, moment = _statistics(network, data)
-        squares = data.weights @ network.scalings.y.apply(data.y) ** 2
+        grams, moment = _statistics(network, data)
+        squares = data.weights @ np.nan_to_num(network.scalings.y.apply(data.y)) ** 2
+        counts = data.measured.sum(axis=0)
         posteriors = [
-            Posterior(gram, ridge_by_evidence(gram, row, float(total), len(data.y)))
-            for row, total in zip(moment, squares, strict=True)
+            Posterior(gram, ridge_by_evidence(gram, row, float(total), int(n_labels)))
+            for gram, row, total, n_labels in zip(grams, moment, squares, counts, strict=True)
         ]
         explained = (_weights(posteriors, moment) * moment).sum(dim=1).numpy()
-        noise = np.maximum(squares - explained, 1e-12) / len(data.y)
+        noise = np.maximum(squares - explained, 1e-12) / counts
         return cls(network=network, posteriors=posteriors, moment=moment, noise_variance=noise)
 
     def updated(self, data: Labelled) -> Self:
         """Return the process given more labels, with the prior and the noise as they are."""
-        gram, moment = _statistics(self.network, data)
-        posteriors = [Posterior(p.gram + gram, p.jitter) for p in self.posteriors]
+        grams, moment = _statistics(self.network, data)
+        pairs = zip(self.posteriors, grams, strict=True)
+        posteriors = [Posterior(p.gram + gram, p.jitter) for p, gram in pairs]
         return replace(self, posteriors=posteriors, moment=self.moment + moment)
 
     def own_scales(self) -> tuple[np.ndarray, np.ndarray]:
@@ -137,7 +144,7 @@ class VariationalProcess(NetworkProcess):
     @classmethod
     def conditioned(cls, network: ScaledNetwork, data: Labelled, jitter: float) -> Self:
         noise = list(map(_head_noise, network.chunks(data.X[thinned(len(data.y), 2000)])))
-        posteriors, usual = _posteriors(network, data.X, jitter), np.concatenate(noise).mean(axis=0)
+        posteriors, usual = _posteriors(network, data, jitter), np.concatenate(noise).mean(axis=0)
         return cls(network=network, posteriors=posteriors, usual_noise=usual)
 
     def own_scales(self) -> tuple[np.ndarray, np.ndarray]:
@@ -150,22 +157,28 @@ class VariationalProcess(NetworkProcess):
         return _head_noise(chunk) / self.usual_noise
 
 
-def _posteriors(network: ScaledNetwork, X: np.ndarray, jitter: float) -> list[Posterior]:
+def _posteriors(network: ScaledNetwork, data: Labelled, jitter: float) -> list[Posterior]:
+    """Each target's anchors are the rows that have it."""
+    pairs = zip(network.grams(data.X, data.measured), data.measured.sum(axis=0), strict=True)
     # Each is cloned, since a pickled view would carry all the targets' matrices.
-    return [Posterior(g.clone(), relative_jitter(g, len(X), jitter)) for g in network.grams(X)]
+    return [Posterior(g.clone(), relative_jitter(g, int(n), jitter)) for g, n in pairs]
 
 
-def _statistics(network: ScaledNetwork, data: Labelled) -> tuple[Tensor, Tensor]:
-    """Return ΦᵀΦ and, for each target, Φᵀy. All targets have the same features."""
-    width, y, weight = network.kernel.width, network.scalings.y.apply(data.y), data.weights
-    gram = torch.zeros(width, width, dtype=torch.float64)
+def _statistics(network: ScaledNetwork, data: Labelled) -> tuple[list[Tensor], Tensor]:
+    """Return ΦᵀΦ and Φᵀy for each target. Those measured on the same rows share one ΦᵀΦ."""
+    width, weight = network.kernel.width, data.weights
+    y = np.nan_to_num(network.scalings.y.apply(data.y))
+    _, first, pattern = np.unique(row_keys(data.measured.T), return_index=True, return_inverse=True)
+    masks = torch.from_numpy(data.measured.T[first])
+    grams = [torch.zeros(width, width, dtype=torch.float64) for _ in masks]
     moment = torch.zeros(y.shape[1], width, dtype=torch.float64)
     for chunk in network.chunks(data.X):
         root = np.sqrt(weight[chunk.rows, None])
         features = chunk.features[:, 0] * torch.tensor(root).to(chunk.features)
-        gram += gram_matrix(features).cpu()
+        for gram, mask in zip(grams, masks, strict=True):
+            gram += gram_matrix(features[mask[chunk.rows]]).cpu()
         moment += (torch.tensor(y[chunk.rows] * root).to(features).T @ features).cpu()
-    return gram, moment
+    return [grams[number] for number in pattern], moment
 
 
 def _weights(posteriors: list[Posterior], moment: Tensor) -> Tensor:

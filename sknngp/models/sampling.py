@@ -6,18 +6,20 @@ import numpy as np
 
 from sknngp.data.rows import slices, thinned
 from sknngp.gp import covariance_root
-from sknngp.models.belief import Belief
+from sknngp.models.belief import Belief, Moments
 
 EXACT_ROWS = 2000
 
 
-def sample(belief: Belief, X: Any, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
-    """Return draws of shape (n_rows, n_targets, n_samples).
+def sample(
+    belief: Belief, X: Any, moments: Moments, n_samples: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """Return draws of shape (n_rows, n_targets, n_samples), at rows with these moments.
 
     Up to `EXACT_ROWS` evenly spaced rows are drawn jointly. Every row is then drawn given those,
     so each has its exact variance, and the time is linear in the rows.
     """
-    mean, epistemic, noise = belief.moments(X)
+    mean, epistemic, noise = moments
     landmarks = X[thinned(X.shape[0], EXACT_ROWS)]
     covariances = belief.covariance(landmarks, landmarks)
     roots = [covariance_root(covariance) for covariance in covariances]

@@ -130,16 +130,18 @@ class Stack:
         errors = {NETWORK: alone.held_out} | {
             name: belief.held_out.first(len(alone.held_out.weight))
             for name, belief in others.items()
-            if belief.held_out is not None and np.isfinite(belief.held_out[:3]).all()
+            if belief.held_out is not None and _is_finite(belief.held_out, task)
         }
         weights = weights | dict(
-            zip(errors, _weights(list(errors.values()), task.seed), strict=True)
+            zip(errors, _weights(list(errors.values()), spread, task.seed), strict=True)
         )
         others = {name: belief for name, belief in others.items() if weights[name].any()}
         if not others:
             return alone
-        each = [Moments(*part[:3]) for part in errors.values()]
+        # The members' residuals differ as their means do, so they mix as those would.
+        each = [Moments(np.nan_to_num(part.residuals), *part[1:3]) for part in errors.values()]
         held = HeldOut(*_mixed([weights[name] for name in errors], each), alone.held_out.weight)
+        held.residuals[np.isnan(alone.held_out.residuals)] = np.nan
         g = network.errors.noise
         calibration = Rescaling.fit(held, g, task.data.y) if self.calibrate else unscaled
         scale = calibration(held.epistemic + held.noise, g)
@@ -176,10 +178,18 @@ def _bootstraps(n_rows: int, rng: np.random.Generator) -> np.ndarray:
     return rng.exponential(size=(_BOOTSTRAPS, n_rows))
 
 
-def _weights(errors: list[HeldOut], seed: int) -> np.ndarray:
+def _weights(errors: list[HeldOut], spread: np.ndarray, seed: int) -> np.ndarray:
     """Return the weights, of shape (n_members, n_targets)."""
-    by_target, weight = np.transpose([part.residuals for part in errors]), capped(errors[0].weight)
-    return np.transpose([convex_weights(e, weight, np.random.default_rng(seed)) for e in by_target])
+    weights = []
+    for members in zip(*(each.targets(spread) for each in errors), strict=True):
+        residuals, rng = np.transpose([m.residuals for m in members]), np.random.default_rng(seed)
+        weights.append(convex_weights(residuals, capped(members[0].weight), rng))
+    return np.transpose(weights)
+
+
+def _is_finite(errors: HeldOut, task: Task) -> bool:
+    measured = np.vstack([held.measured for held in task.held])
+    return bool(np.isfinite(errors.residuals[measured]).all() and np.isfinite(errors[1:3]).all())
 
 
 def _mixed(weights: Sequence[np.ndarray], each: Sequence[Moments]) -> Moments:

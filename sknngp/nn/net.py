@@ -46,6 +46,8 @@ class StepNet(NeuralNetRegressor):
 
     steps_left = 0
     n_rows = 0
+    has_gaps = False
+    """Whether some labels are NaN. Those add nothing to the loss."""
     unseen: Dataset = None
     """Rows that the network has not trained on, if there are any."""
     y_mean: Tensor
@@ -93,13 +95,18 @@ class StepNet(NeuralNetRegressor):
     def unseen_error(self) -> float:
         """Return the RMSE on the unseen rows, in standardised units."""
         errors = torch.as_tensor(self.predict(self.unseen)).to(self.y_mean) - self.unseen.y
-        return float((errors / self.y_scale).square().mean().sqrt())
+        return float((errors / self.y_scale).square().nanmean().sqrt())
 
     def get_loss(
         self, y_pred: Tensor, y_true: Tensor, X: Any = None, training: bool = False
     ) -> Tensor:
         y = ((y_true - self.y_mean) / self.y_scale).to(y_pred.dtype)
+        if self.has_gaps:
+            gaps = y.isnan()
+            y = torch.where(gaps, y_pred[:, : y.shape[1]].detach(), y)
         losses = self.criterion_(y_pred, y)
+        if self.has_gaps:
+            losses = losses.masked_fill(gaps, 0)
         if isinstance(X, dict):
             X, losses = X["x"], losses * X["weight"][:, None]
         penalty = self.criterion_.penalty(self.module_, X, y, self.n_rows) if training else None

@@ -121,6 +121,7 @@ class RecipeTrainer(Trainer):
             share *= self.counter.steps / self.planned
         self.planned = self.net.steps_left = max(1, round(share * self.budget))
         self.net.n_rows = len(train.y)
+        self.net.has_gaps = not all(data.measured.all() for data in (train, valid) if data)
         watched = watched if self.recipe.callbacks else None
         run_epochs(self.net, self._dataset(train), watched, epochs=self.planned)
 
@@ -159,6 +160,8 @@ class SkorchTrainer(Trainer):
         )
 
     def _dataset(self, data: Labelled) -> Dataset:
+        if not data.measured.all():
+            raise ValueError("y contains NaN, which a skorch net's own loss cannot leave out.")
         scalings = self.setting.scalings
         x = torch.as_tensor(scalings.x.apply(data.X), dtype=dtype_of(self.module))
         y = torch.as_tensor(scalings.y.apply(data.y)).to(x.dtype)

@@ -181,12 +181,9 @@ def spoil(values, bad):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda X, y: (spoil(X, np.nan), y), "X contains NaN"),
         (lambda X, y: (spoil(X, np.inf), y), "infinity"),
         (lambda X, y: (X, spoil(y, np.nan)), "y contains NaN"),
         (lambda X, y: (np.ma.masked_greater(X, 1), y), "masked"),
-        (lambda X, y: (pd.DataFrame(X, columns=list("abc")).assign(b="red"), y), r"\['b'\].*text"),
-        (lambda X, y: (pl.DataFrame(X).with_columns(cut=pl.lit("Good")), y), r"\['cut'\].*text"),
         (lambda X, y: (X, pd.Series(pd.to_timedelta(y, "s"))), "durations"),
         (lambda X, y: (pl.DataFrame(X).with_columns(t=pl.date(2020, 1, 1)), y), "dates"),
         (lambda X, y: (X, y, None, 100 * X + 1000, y), "transform_input"),
@@ -273,5 +270,5 @@ def test_reordered_targets_and_numbered_columns_are_refused(data):
 
 
 def test_one_wild_input_does_not_flatten_its_column(data):
-    model = small(max_steps=100, calibrate=False).fit(spoil(data[0], 999_999), data[0][:, 1])
+    model = small(max_steps=200, calibrate=False).fit(spoil(data[0], 999_999), data[0][:, 1])
     assert model.score(data[0], data[0][:, 1]) > 0.8
