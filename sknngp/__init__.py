@@ -1,7 +1,7 @@
 """Uncertainty and batch active learning for neural networks, as scikit-learn estimators."""
 
 from sknngp.estimators import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
-from sknngp.loop import ActiveLearner
+from sknngp.loop import ActiveLearner, Space, read_store
 from sknngp.nn.callbacks import ScoreOverTime
 from sknngp.selection import BatchQuery, select_batch
 
@@ -14,5 +14,7 @@ __all__ = [
     "NNGPRegressor",
     "NeuralLinearRegressor",
     "ScoreOverTime",
+    "Space",
+    "read_store",
     "select_batch",
 ]

@@ -130,9 +130,3 @@ def _is_numeric(column: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
-
-
-def split_names(label: Any) -> tuple[Any, list[Any]]:
-    """Return one row's label without the names that a dict or a Series gives it, and those."""
-    names = list(label.keys()) if hasattr(label, "keys") else []
-    return list(label.values()) if isinstance(label, dict) else label, names

@@ -43,25 +43,6 @@ def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
     return safe_indexing(rows, positions)
 
 
-def concatenate(first: Rows, second: Rows) -> Rows:
-    """Return the rows of `first`, then those of `second`, in a container like `second`."""
-    if column_names(first) not in ([], column_names(second)):
-        raise ValueError("The two sets of rows must have the same columns in the same order.")
-    if hasattr(second, "iloc"):
-        import pandas as pd
-
-        return pd.concat([pd.DataFrame(first, columns=second.columns), second], ignore_index=True)
-    if hasattr(second, "columns"):
-        import polars as pl
-
-        return pl.concat(
-            [pl.DataFrame(first, schema=second.columns), second], how="vertical_relaxed"
-        )
-    if sparse.issparse(first) or sparse.issparse(second):
-        return sparse.vstack([sparse.csr_matrix(first), sparse.csr_matrix(second)], format="csr")
-    return [*first, *second] if isinstance(second, list) else np.concatenate([first, second])
-
-
 def dense(X: Any) -> np.ndarray:
     """Return checked rows as a new float64 array, laid out the same whatever they came in."""
     return np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")

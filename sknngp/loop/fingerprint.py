@@ -1,4 +1,4 @@
-"""A digest of a pool's values, which is part of the label store's format."""
+"""A digest of a pool's values, by which a label store of format 1 knows its pool."""
 
 import hashlib
 from typing import Any
@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sknngp.data.rows import Rows, count, slices, take
+from sknngp.data.rows import Rows, slices, take
 
 _VALUES_AT_ONCE = 2**20
 
 
-def fingerprint(pool: Rows) -> str:
-    """Return a SHA-256 of the shape and the values, in order.
+def fingerprint(pool: Rows, n_rows: int) -> str:
+    """Return a SHA-256 of the shape and the values of the first rows, in order.
 
     The container, the numeric dtype, the index and the column names do not count. A number
     is its little-endian float64, and so is a missing value, as NaN. Any other value stands as
     NaN among the numbers and adds its place and its text to a second digest.
     """
-    n_rows, row_shape = count(pool), _array(take(pool, slice(0, 1))).shape[1:]
+    row_shape = _array(take(pool, slice(0, 1))).shape[1:]
     width = int(np.prod(row_shape))
     numbers, texts = hashlib.sha256(repr((n_rows, *row_shape)).encode()), hashlib.sha256()
     for part in slices(n_rows, max(1, _VALUES_AT_ONCE // max(width, 1))):

@@ -1,75 +1,29 @@
-"""Calling an oracle on a batch, and storing each label as it arrives."""
+"""One call of an oracle, wherever it runs."""
 
 import copy
 import pickle
-import warnings
+import secrets
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.parallel import Parallel, delayed
-from tqdm.auto import tqdm
 
-from sknngp.data.checks import refuse_non_numbers, split_names
 from sknngp.data.rows import Rows, take
-from sknngp.loop.store import LabelMismatch, Store
+from sknngp.loop.labels import Labels
 
 
 class OracleWarning(UserWarning):
-    """The oracle failed on some rows, which will not be asked again."""
+    """The oracle failed on some rows, which will not be asked again unless they are retried."""
 
 
-def label_batch(
-    oracle: Callable,
-    pool: Rows,
-    positions: np.ndarray,
-    store: Store,
-    n_jobs: int | None,
-    bar: tqdm,
-    tolerate_all: bool,
-) -> bool:
-    """Label the rows, mark those that fail, and say whether any succeeded.
+@dataclass(frozen=True)
+class Failure:
+    """The oracle's error. `fatal` says that a worker process died while the call was in flight."""
 
-    If all fail, the fault is likely the oracle's and not theirs: they stay pending and the
-    first error is raised, unless `tolerate_all`.
-    """
-    calls = (delayed(_call)(oracle, int(p), _row(pool, p)) for p in positions)
-    errors: dict[int, Exception] = {}
-    parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-    for position, result in parallel(calls):
-        if isinstance(result, _Failure):
-            errors[position] = result.error
-            continue
-        label, names = result
-        try:
-            store.add_labels(np.array([position]), label[None], names, repeat_ok=True)
-            bar.update()
-        except LabelMismatch as mismatch:  # The values stay in the reason for the failure.
-            errors[position] = ValueError(f"The oracle returned {label.tolist()}. {mismatch}")
-    if not errors:
-        return True
-    position, error = next(iter(errors.items()))
-    if len(errors) == len(positions) and not tolerate_all:
-        error.add_note(
-            f"The oracle failed on the whole batch; its {len(errors)} rows stay pending."
-        )
-        raise error
-    store.add_failures(np.array(list(errors)), [repr(error) for error in errors.values()])
-    warnings.warn(
-        f"The oracle failed on positions {sorted(errors)}, which will not be asked again. "
-        f"At {position}: {error!r}",
-        OracleWarning,
-        stacklevel=3,
-    )
-    return len(errors) < len(positions)
-
-
-class _Failure:
-    """An oracle's error, on its way back from a worker."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
+    error: BaseException
+    fatal: bool = False
 
     def __reduce__(self) -> tuple:
         # An error that cannot be rebuilt from its pickle would break the pool of workers, and
@@ -78,22 +32,56 @@ class _Failure:
             error = pickle.loads(pickle.dumps(self.error))
         except Exception:
             error = RuntimeError(repr(self.error))
-        return _Failure, (error,)
+        return Failure, (error, self.fatal)
 
 
-def _call(oracle: Callable, position: int, row: Any) -> tuple[int, Any]:
-    try:
-        answer, names = split_names(oracle(row))
-        refuse_non_numbers(answer, "The oracle's answer")
-        label: np.ndarray = np.ma.filled(np.ma.asarray(answer, dtype=float), np.nan).ravel()
-        if not label.size or not np.isfinite(label).all():
-            raise ValueError(f"The oracle returned {answer!r}; a label must be finite, not NaN.")
-    except Exception as error:
-        return position, _Failure(error)
-    return position, (label, names)
+Outcome: TypeAlias = Labels | Failure | None
+"""None for a call that never ran."""
 
 
-def _row(pool: Rows, position: int) -> Any:
+@dataclass(eq=False)
+class Call:
+    """The oracle and one row.
+
+    In the run's own process it hands its outcome to `report` at once, so that Ctrl-C cannot come
+    between a finished answer and the store. Elsewhere there is only the value that it returns.
+    """
+
+    oracle: Callable
+    row: Any
+    position: int
+    report: Callable[["Call", Outcome], None] | None
+    begun: bool = False
+    cancelled: bool = False
+    key: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Keeps Dask from answering a retried row from its cache."""
+
+    def finish(self, outcome: Outcome) -> None:
+        """Report the outcome; only the first report counts."""
+        if self.report is not None:
+            self.report(self, outcome)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"report": None}
+
+
+def make_call(call: Call) -> tuple[int, Outcome]:
+    """Return the row's position, and the oracle's label or error."""
+    outcome: Outcome = None
+    call.begun = True
+    if not call.cancelled:
+        try:
+            outcome = Labels.of_answer(call.oracle(call.row))
+        except Exception as error:
+            outcome = Failure(error)
+        except BaseException as error:
+            call.finish(Failure(error))
+            raise
+    call.finish(outcome)
+    return call.position, outcome
+
+
+def row_at(pool: Rows, position: int) -> Any:
     """Return a copy of one row: an array, a pandas Series, or a dict from a polars frame."""
     rows = take(pool, np.array([position]))
     if hasattr(rows, "iloc"):

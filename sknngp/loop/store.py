@@ -1,232 +1,190 @@
-"""The label store: one SQLite file. docs/store.md describes the format."""
+"""The label store: facts that are only ever added to. docs/store.md describes the format."""
 
 import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
 
-import numpy as np
+from sknngp.loop import format1
+from sknngp.loop.database import Database, StoreError, StoreUnavailable
+from sknngp.loop.ledger import Fact, Ledger
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"nnGP")
-_LOCK_TIMEOUT_SECONDS = 600
-_SCHEMA = (
-    "CREATE TABLE pool (fingerprint TEXT NOT NULL, n_rows INTEGER NOT NULL, targets TEXT)",
-    """CREATE TABLE asked (
-        position INTEGER PRIMARY KEY,
-        failure TEXT
-    )""",
-    """CREATE TABLE labels (
-        arrival INTEGER PRIMARY KEY,
-        position INTEGER NOT NULL UNIQUE,
-        label TEXT NOT NULL,
-        checksum TEXT NOT NULL
-    )""",
-    "CREATE TABLE history (n_labels INTEGER PRIMARY KEY, record TEXT NOT NULL)",
-)
+_FACTS = """CREATE TABLE facts (
+    number INTEGER PRIMARY KEY,
+    time TEXT,
+    row INTEGER,
+    kind TEXT NOT NULL,
+    value TEXT NOT NULL,
+    checksum TEXT NOT NULL
+)"""
+_HISTORY = "CREATE TABLE history (revision INTEGER PRIMARY KEY, record TEXT NOT NULL)"
 
 
-class StoreError(ValueError):
-    """The label store cannot be used: it is damaged, too new, or for another pool."""
+@dataclass(frozen=True)
+class Draft:
+    """A transaction under way. Its `ledger` shows each fact as soon as it is added."""
 
+    db: sqlite3.Connection
+    ledger: Ledger
 
-class LabelMismatch(ValueError):
-    """A label has other targets than the earlier ones."""
+    def add(self, row: int | None, kind: str, value: Any = None) -> None:
+        """Add a fact about a row, or with None about the campaign."""
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        self.add_fact(Fact(now, row, kind, json.dumps(value, separators=(",", ":"))))
 
-
-class State(NamedTuple):
-    """The campaign at one moment. `y` has shape (n_labels,) or (n_labels, n_targets)."""
-
-    labelled: np.ndarray
-    y: np.ndarray
-    pending: np.ndarray
-    failed: dict[int, str]
-
-    @property
-    def used(self) -> np.ndarray:
-        """The positions that are not to be asked again."""
-        return np.concatenate([self.labelled, self.pending, np.fromiter(self.failed, np.intp)])
+    def add_fact(self, fact: Fact) -> None:
+        """Add a fact that has its own time."""
+        self.ledger.apply(fact)
+        entry = (self.ledger.n_facts, *fact)
+        self.db.execute("INSERT INTO facts VALUES (?, ?, ?, ?, ?, ?)", (*entry, _checksum(*entry)))
 
 
 class Store:
-    """Which rows were asked, and their labels. Each method is one transaction.
+    """The facts on disk, or with no path in memory, and their ledger. One thread at a time.
 
-    With no path, the database is in memory.
+    `prepare` runs in the transaction that opens, creates or migrates the store. `is_pool` says
+    whether a format 1 store's fingerprint and number of rows are those of the pool at hand.
+    A store that cannot be written is read as it is now, and refuses changes.
     """
 
-    def __init__(self, path: str | os.PathLike | None, fingerprint: str, n_rows: int) -> None:
-        self.path = None if path is None else Path(path).expanduser().absolute()
-        self._memory = _connect(":memory:") if path is None else None
+    def __init__(
+        self,
+        path: str | os.PathLike | None,
+        prepare: Callable[[Draft], None],
+        is_pool: Callable[[str, int], bool],
+    ) -> None:
+        self._database, self._refusal = Database(path), ""
+        self.path = self._database.path
+        self._ledger = Ledger()
         if self.path is not None and not self.path.parent.is_dir():
             raise FileNotFoundError(f"The store's folder {self.path.parent} does not exist.")
-        with self._transaction(write=True, create=True) as db:
-            if self.path is None or not self.path.stat().st_size:
-                for statement in _SCHEMA:
-                    db.execute(statement)
-                db.execute("INSERT INTO pool VALUES (?, ?, NULL)", (fingerprint, n_rows))
-                db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            self._check(db, fingerprint, n_rows)
+        try:
+            self._open(prepare, is_pool)
+        except StoreUnavailable as error:
+            if self.path is None or not self.path.is_file() or self._database.is_blank:
+                raise
+            self._database = self._database.in_memory()
+            self._open(prepare, is_pool)
+            self._refusal = f"{error} Open it again when that is mended."
 
-    def state(self) -> State:
-        """Return the labels in order of arrival, and the rows that have none yet."""
-        with self._transaction() as db:
-            return self._state(db)
+    def read(self) -> Ledger:
+        """Return the ledger, brought up to date. Later calls change it."""
+        with self._transaction() as draft:
+            return draft.ledger
 
-    def reserve(self, positions: np.ndarray) -> bool:
-        """Mark rows as pending, unless another process has taken one of them meanwhile."""
-        with self._transaction(write=True) as db:
-            if np.isin(positions, self._state(db).used).any():
-                return False
-            db.executemany("INSERT INTO asked VALUES (?, NULL)", zip(positions.tolist()))
-            return True
+    @contextmanager
+    def writing(self) -> Iterator[Draft]:
+        """Store all of the block's facts, or none."""
+        if self._refusal:
+            raise StoreUnavailable(self._refusal)
+        with self._transaction(write=True) as draft:
+            yield draft
 
-    def in_order(self, y: np.ndarray, names: list[Any]) -> np.ndarray:
-        """Return labels with these names for their targets, in the store's order of targets."""
-        with self._transaction(write=True) as db:
-            return _in_order(db, y, names)
-
-    def add_labels(
-        self, positions: np.ndarray, y: np.ndarray, names: list[Any], repeat_ok: bool = False
-    ) -> None:
-        """Add all the labels or none. With `repeat_ok`, one that is there already is no error."""
-        with self._transaction(write=True) as db:
-            y = _in_order(db, y, names)
-            for position, label in zip(
-                positions.tolist(), map(json.dumps, y.tolist()), strict=True
-            ):
-                earlier = _label_at(db, position)
-                if earlier is None:
-                    db.execute(
-                        "INSERT INTO labels VALUES (NULL, ?, ?, ?)",
-                        (position, label, _checksum(position, label)),
-                    )
-                    db.execute("DELETE FROM asked WHERE position = ?", (position,))
-                elif not (repeat_ok and earlier == label):
-                    raise ValueError(f"Position {position} already has the label {earlier}.")
-
-    def add_failures(self, positions: np.ndarray, reasons: Sequence[str]) -> None:
-        """Mark all the rows as failed, or none."""
-        with self._transaction(write=True) as db:
-            for position, reason in zip(positions.tolist(), reasons, strict=True):
-                if (label := _label_at(db, position)) is not None:
-                    raise ValueError(f"Position {position} already has the label {label}.")
-                db.execute("INSERT OR REPLACE INTO asked VALUES (?, ?)", (position, reason))
-
-    def add_record(self, record: dict[str, Any]) -> None:
-        """Keep a round's record, unless there is one with as many labels."""
-        with self._transaction(write=True) as db:
-            row = (record["n_labels"], json.dumps(record))
-            db.execute("INSERT OR IGNORE INTO history VALUES (?, ?)", row)
+    def add_record(self, revision: int, record: dict[str, Any]) -> None:
+        """Keep a round's record, unless there is one of the same labels."""
+        with self.writing() as draft:
+            entry = (revision, json.dumps(record))
+            draft.db.execute("INSERT OR IGNORE INTO history VALUES (?, ?)", entry)
 
     def history(self) -> list[dict[str, Any]]:
         """Return the rounds' records in order."""
-        with self._transaction() as db:
-            rows = db.execute("SELECT record FROM history ORDER BY n_labels")
+        with self._database.transaction() as db:
+            rows = db.execute("SELECT record FROM history ORDER BY revision")
             return [json.loads(record) for (record,) in rows]
 
     @contextmanager
-    def _transaction(
-        self, write: bool = False, create: bool = False
-    ) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, write: bool = False) -> Iterator[Draft]:
+        # The ledger is put back only if it matches the disk. Otherwise it is read anew.
+        ledger, self._ledger, on_disk = self._ledger, Ledger(), None
         try:
-            with self._connection(create) as db, db:
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield db
-        except sqlite3.DatabaseError as error:
-            raise StoreError(
-                f"The label store {self.path} is damaged or cannot be used: {error}."
-            ) from error
+            with self._database.transaction(write) as db:
+                _catch_up(db, ledger)
+                on_disk = ledger.n_facts
+                yield Draft(db, ledger)
+            on_disk = ledger.n_facts
+        finally:
+            if ledger.n_facts == on_disk:
+                self._ledger = ledger
 
-    @contextmanager
-    def _connection(self, create: bool) -> Iterator[sqlite3.Connection]:
-        if self.path is None:
-            yield cast(sqlite3.Connection, self._memory)
+    def _open(self, prepare: Callable[[Draft], None], is_pool: Callable[[str, int], bool]) -> None:
+        with self._database.transaction(write=True, create=True) as db:
+            draft = Draft(db, Ledger())
+            if self._database.is_blank:
+                db.execute(_HISTORY)
+                _begin_format(db)
+            elif _version(db, self.path) == 1:
+                if not is_pool(*format1.pool_of(db)):
+                    raise StoreError(
+                        f"The label store {self.path} has format 1 and belongs to a different "
+                        "pool. Open it once with exactly its original pool; after that, rounding "
+                        "does no harm. read_store gives its labels without a pool."
+                    )
+                facts = list(format1.facts_of(db))
+                format1.clear(db)
+                _begin_format(db)
+                for fact in facts:
+                    draft.add_fact(fact)
+            _catch_up(db, draft.ledger)
+            prepare(draft)
+        self._ledger = draft.ledger
+
+
+def read_ledger(path: str | os.PathLike) -> Ledger:
+    """Return what a store of any format holds, and leave it as it is."""
+    database, ledger = Database(path), Ledger()
+    if database.is_blank:
+        return ledger
+    with database.transaction() as db:
+        if _version(db, database.path) > 1:
+            _catch_up(db, ledger)
         else:
-            # A connection per transaction is safe across threads and forks.
-            with closing(_connect(f"{self.path.as_uri()}?mode={'rwc' if create else 'rw'}")) as db:
-                yield db
-
-    def _check(self, db: sqlite3.Connection, fingerprint: str, n_rows: int) -> None:
-        application, version = _header(db)
-        if application != _APPLICATION_ID:
-            raise StoreError(f"{self.path} is damaged, or is not a label store.")
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"The label store {self.path} has format version {version}, newer than the "
-                f"{FORMAT_VERSION} that this sknngp reads. Upgrade sknngp."
-            )
-        if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-            raise sqlite3.DatabaseError(verdict)
-        if db.execute("SELECT fingerprint, n_rows FROM pool").fetchall() != [(fingerprint, n_rows)]:
-            raise StoreError(
-                f"The label store {self.path} belongs to a different pool. Pass the same rows in "
-                "the same order, or use a new path."
-            )
-        self._state(db)
-
-    @staticmethod
-    def _state(db: sqlite3.Connection) -> State:
-        rows = db.execute(
-            "SELECT arrival, position, label, checksum FROM labels ORDER BY 1"
-        ).fetchall()
-        for number, (arrival, position, label, checksum) in enumerate(rows, 1):
-            if arrival != number or checksum != _checksum(position, label):
-                raise sqlite3.DatabaseError(f"label number {number} is missing or altered")
-        y = np.array([json.loads(row[2]) for row in rows], dtype=float)
-        asked = db.execute("SELECT position, failure FROM asked ORDER BY position").fetchall()
-        return State(
-            labelled=np.array([row[1] for row in rows], dtype=np.intp),
-            y=y[:, 0] if y.shape[1:] == (1,) else y,
-            pending=np.array([p for p, failure in asked if failure is None], dtype=np.intp),
-            failed={p: failure for p, failure in asked if failure is not None},
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"path": self.path, "image": self._memory and self._memory.serialize()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.path, self._memory = state["path"], None
-        if state["image"]:
-            self._memory = _connect(":memory:")
-            self._memory.deserialize(state["image"])
+            for fact in format1.facts_of(db):
+                ledger.apply(fact)
+    return ledger
 
 
-def _connect(address: str) -> sqlite3.Connection:
-    db = sqlite3.connect(
-        address, _LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+def _begin_format(db: sqlite3.Connection) -> None:
+    db.execute(_FACTS)
+    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _version(db: sqlite3.Connection, path: os.PathLike | None) -> int:
+    """Return the format of a sound store that we can read."""
+    application, version, verdict = (
+        db.execute(f"PRAGMA {key}").fetchone()[0]
+        for key in ("application_id", "user_version", "integrity_check(1)")
     )
-    db.execute("PRAGMA synchronous = EXTRA")
-    return db
+    if application != _APPLICATION_ID:
+        raise StoreError(f"{path} is damaged, or is not a label store.")
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"The label store {path} has format version {version}, newer than the "
+            f"{FORMAT_VERSION} that this sknngp reads. Upgrade sknngp."
+        )
+    if verdict != "ok":
+        raise sqlite3.DatabaseError(verdict)
+    return int(version)
 
 
-def _header(db: sqlite3.Connection) -> list[int]:
-    return [db.execute(f"PRAGMA {key}").fetchone()[0] for key in ("application_id", "user_version")]
+def _catch_up(db: sqlite3.Connection, ledger: Ledger) -> None:
+    if (db.execute("SELECT max(number) FROM facts").fetchone()[0] or 0) < ledger.n_facts:
+        raise sqlite3.DatabaseError("it has lost facts since it was opened")
+    query = "SELECT * FROM facts WHERE number > ? ORDER BY number"
+    for number, *fact, checksum in db.execute(query, (ledger.n_facts,)):
+        if number != ledger.n_facts + 1 or checksum != _checksum(number, *fact):
+            raise sqlite3.DatabaseError(f"fact number {ledger.n_facts + 1} is missing or altered")
+        ledger.apply(Fact(*fact))
 
 
-def _in_order(db: sqlite3.Connection, y: np.ndarray, names: list[Any]) -> np.ndarray:
-    """The first names of several targets to arrive fix their order."""
-    first = db.execute("SELECT label FROM labels LIMIT 1").fetchone()
-    if first and (width := len(json.loads(first[0]))) != y.shape[1]:
-        raise LabelMismatch(f"Each label so far has {width} values; got {y.shape[1]}.")
-    if len(names := list(map(str, names))) < 2 or len(set(names)) < len(names):
-        return y
-    db.execute("UPDATE pool SET targets = ? WHERE targets IS NULL", (json.dumps(names),))
-    known = json.loads(db.execute("SELECT targets FROM pool").fetchone()[0])
-    if set(names) != set(known):
-        raise LabelMismatch(f"The targets so far are {known}; got {names}.")
-    return y[:, [names.index(name) for name in known]]
-
-
-def _label_at(db: sqlite3.Connection, position: int) -> str | None:
-    row = db.execute("SELECT label FROM labels WHERE position = ?", (position,)).fetchone()
-    return row[0] if row else None
-
-
-def _checksum(position: int, label: str) -> str:
+def _checksum(*columns: Any) -> str:
     """SQLite checks its own structure, but not the values in it."""
-    return hashlib.sha256(f"{position}:{label}".encode()).hexdigest()[:16]
+    text = ":".join("" if column is None else str(column) for column in columns)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -89,8 +89,23 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Rows, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Fit a clone of the estimator on the labelled rows; other arguments go to its ``fit``."""
+        estimator = self.make_estimator()
+        if sample_weight is not None:
+            step, prefix = estimator, ""
+            while isinstance(step, Pipeline) and not get_config()["enable_metadata_routing"]:
+                step, prefix = step[-1], f"{prefix}{step.steps[-1][0]}__"
+            fit_params[f"{prefix}sample_weight"] = sample_weight
+        return self._fit(estimator, X, y, **fit_params)
+
+    def refit(self, X: Rows, y: Any) -> Self:
+        """Fit ``estimator_`` itself again, so that one with ``warm_start`` goes on."""
+        check_is_fitted(self)
+        return self._fit(self.estimator_, X, y)
+
+    def make_estimator(self) -> Any:
+        """Check the parameters, and return the unfitted, seeded clone that `fit` would fit."""
         self._validate_params()
-        estimator = self._template()
+        estimator = NNGPRegressor() if self.estimator is None else clone(self.estimator)
         if self.random_state is not None:
             unset = [
                 name
@@ -99,18 +114,9 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             ]
             if unset:
                 estimator.set_params(**dict.fromkeys(unset, copy.deepcopy(self.random_state)))
-        if sample_weight is not None:
-            step, prefix = estimator, ""
-            while isinstance(step, Pipeline) and not get_config()["enable_metadata_routing"]:
-                step, prefix = step[-1], f"{prefix}{step.steps[-1][0]}__"
-            fit_params[f"{prefix}sample_weight"] = sample_weight
-        return self._fit(estimator, X, y, **fit_params)
-
-    def _template(self) -> Any:
-        return NNGPRegressor() if self.estimator is None else clone(self.estimator)
+        return estimator
 
     def _fit(self, estimator: Any, X: Rows, y: Any, **fit_params: Any) -> Self:
-        """Fit this very estimator, which may be warm."""
         labelled = copy.deepcopy(X)
         estimator.fit(X, y, **fit_params)
         unwrap(estimator)  # An estimator without a kernel fails now, not after the labelling.

@@ -73,11 +73,27 @@ class Unwrapped:
     """A fitted model seen from outside its wrappers.
 
     `queries` lists each `BatchQuery` on the way in, with the number of transformers before it.
+    `target_transformers` are in the same order. A `frozen` model is the user's own object.
     """
 
     model: Any
     preprocessor: Preprocessor
     queries: list[tuple[Any, int]]
+    target_transformers: list[Any]
+    frozen: bool
+
+    def predict(self, X: Rows, **params: Any) -> Any:
+        """Return the model's own prediction for the user's rows."""
+        return self.model.predict(self.preprocessor.transform(X), **params)
+
+    def in_target_units(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+        """Return a std of the model's in the target's units: half the span of mean ± std."""
+        if not self.target_transformers:
+            return std
+        ends = [np.reshape(end, (len(mean), -1)) for end in (mean - std, mean + std)]
+        for transformer in reversed(self.target_transformers):
+            ends = [np.asarray(transformer.inverse_transform(end)) for end in ends]
+        return np.reshape(np.abs(ends[1] - ends[0]) / 2, np.shape(mean))
 
     @cached_property
     def trained(self) -> list[np.ndarray]:
@@ -151,10 +167,10 @@ def source_of(model: Any) -> Source:
 def unwrap(fitted: Any) -> Unwrapped:
     """Look inside Pipelines, searches, frozen estimators and queries."""
     transformers: list[Any] = []
-    queries = []
+    queries, target_transformers, frozen = [], [], False
     while True:
         if isinstance(fitted, FrozenEstimator):
-            fitted = fitted.estimator
+            fitted, frozen = fitted.estimator, True
         elif isinstance(fitted, Pipeline):
             steps = [step for _, step in fitted.steps[:-1]]
             transformers += [step for step in steps if hasattr(step, "transform")]
@@ -164,10 +180,12 @@ def unwrap(fitted: Any) -> Unwrapped:
             fitted = fitted.best_estimator_
         elif isinstance(fitted, TransformedTargetRegressor):
             check_is_fitted(fitted)
+            target_transformers.append(fitted.transformer_)
             fitted = fitted.regressor_
         elif isinstance(fitted, Query):
             check_is_fitted(fitted)
             queries.append((fitted, len(transformers)))
             fitted = fitted.estimator_
         else:
-            return Unwrapped(fitted, Preprocessor(tuple(transformers), source_of(fitted)), queries)
+            preprocessor = Preprocessor(tuple(transformers), source_of(fitted))
+            return Unwrapped(fitted, preprocessor, queries, target_transformers, frozen)

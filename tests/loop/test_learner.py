@@ -4,28 +4,25 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from distributed import Client
-from joblib import parallel_config
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from skorch import NeuralNetRegressor
+from skorch.callbacks import Checkpoint
+from torch import nn
 
-from sknngp import ActiveLearner, BatchQuery, select_batch
-from sknngp.loop import OracleWarning
+from sknngp import ActiveLearner, BatchQuery, NNGPRegressor, select_batch
 from tests.helpers import small
-
-
-def campaign(pool, batch_size=5, model=None, **options):
-    query = BatchQuery(small(max_steps=3) if model is None else model, batch_size, random_state=0)
-    return ActiveLearner(query, pool, **options)
-
-
-def run(learner, oracle=np.sum, *args, **options):
-    return learner.run(oracle, *args, verbose=False, **options)
+from tests.loop.helpers import campaign, run
 
 
 def test_the_first_batches_are_spread_over_the_pool():
@@ -87,55 +84,6 @@ def test_run_stops_at_the_target_score_and_keeps_a_history(pool, capsys):
     assert (history.seconds > history.fit_seconds).all()
 
 
-class Unpicklable(Exception):
-    def __init__(self, a, b):
-        super().__init__(f"{a}{b}")
-
-
-@pytest.mark.parametrize("n_jobs", [None, 2])
-def test_a_bad_row_costs_that_row_only(pool, n_jobs):
-    pool = np.column_stack([np.arange(10), pool[:10]])
-
-    def oracle(row):
-        if row[0] == 3:
-            raise Unpicklable("mesh ", "broke")
-        return {5: np.nan, 7: None}.get(row[0], row[1])
-
-    with pytest.warns(OracleWarning, match=r"\[3, 5, 7\]"):
-        learner = run(campaign(pool, 10), oracle, n_jobs=n_jobs)
-    assert sorted(learner.labels()[0]) == [0, 1, 2, 4, 6, 8, 9]
-    assert "mesh broke" in learner.failed_[3]
-
-
-def test_a_broken_oracle_stops_the_run_and_costs_no_row(pool):
-    learner = campaign(pool)
-    with pytest.raises(ZeroDivisionError):
-        run(learner, lambda row: 1 / 0)
-    pending = learner.pending_
-    assert (len(pending), learner.failed_) == (5, {})
-    assert_array_equal(run(learner, np.sum, 1).labels()[0], pending)
-
-
-def test_batches_of_one_forgive_one_failure_but_not_two_in_a_row(pool):
-    answers = iter([1, np.nan, 2, np.nan, np.nan, 3])
-    learner = campaign(pool, 1)
-    with pytest.warns(OracleWarning), pytest.raises(ValueError, match="NaN"):
-        run(learner, lambda row: next(answers))
-    assert learner.labels()[1].tolist() == [1, 2]
-
-
-def test_a_dask_cluster_serves_through_joblib(pool):
-    options = {"processes": False, "n_workers": 2, "host": "127.0.0.1", "dashboard_address": None}
-
-    def oracle(row):
-        from distributed import get_worker
-
-        return get_worker().name + row[0]
-
-    with Client(protocol="tcp://", **options), parallel_config(backend="dask"):
-        assert len(run(campaign(pool), oracle, 2).labels()[0]) == 10
-
-
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_frames_with_text_a_pipeline_and_initial_rows(pool, frame):
     table = frame({"x": pool[:, 0], "n": np.arange(300), "kind": ["a", "b", "c"] * 100})
@@ -179,3 +127,95 @@ def test_bad_arguments_are_named(pool):
         campaign(pool, X_initial=pool)
     with pytest.raises(ValueError, match="pool is empty"):
         campaign(pool[:0])
+
+
+@pytest.mark.parametrize("limit", ["variance_threshold", "target_rmse", "target_score"])
+@pytest.mark.parametrize("tail", [0.0, 1.0])
+def test_no_rule_stops_on_labels_that_are_alike(pool, limit, tail):
+    answers = iter(tail * 10.0 ** -(8 + 4 * np.arange(15.0)))
+    learner = campaign(pool, X_test=pool[:5], y_test=np.zeros(5), scoring="neg_max_error")
+    goal = {limit: -10 if limit == "target_score" else 10}
+    assert len(run(learner, lambda row: next(answers), 3, **goal).labels()[0]) == 15
+
+
+@pytest.mark.parametrize("model", [small(max_steps=60), RandomForestRegressor(10)])
+def test_run_stops_at_the_target_rmse_with_no_test_set(pool, model):
+    learner = run(campaign(pool[:, :1], 10, model), lambda row: row[0], target_rmse=0.3)
+    *earlier, last = (record["cv_rmse"] for record in learner.history_)
+    assert min(earlier, default=1) > 0.3 >= last
+    assert len(learner.labels()[0]) < 100
+    assert f"0 pending, 0 failed; cv_rmse {last:.3g}" in repr(learner)
+
+
+def test_errors_and_variances_are_in_the_units_of_a_transformed_target(pool):
+    def record(model):
+        return run(campaign(pool, 20, model), lambda row: 1000 * row.sum(), 1).history_[-1]
+
+    plain = record(small())
+    scaled = record(TransformedTargetRegressor(small(), transformer=StandardScaler()))
+    for key in ("pool_variance", "cv_rmse"):
+        assert_allclose(scaled[key], plain[key], rtol=1e-3)
+
+
+def test_a_warm_start_leaves_a_frozen_model_alone(model, pool):
+    run(campaign(pool, model=FrozenEstimator(model), warm_start=True), np.sum, 2)
+    assert not model.warm_start
+
+
+def test_a_square_array_of_initial_rows_is_not_transposed(pool):
+    table = pl.DataFrame(pool, schema=["a", "b", "c"], orient="row")
+    learner = campaign(table[3:], X_initial=pool[:3], y_initial=[1, 2, 3])
+    learner.tell(0, 4)
+    assert_array_equal(learner.query_.estimator_.X_train_, pool[:4])
+
+
+def test_a_nullable_number_with_a_gap_is_a_number_in_the_first_batch(pool):
+    plain = pd.DataFrame(pool).mask(np.arange(900).reshape(-1, 3) % 50 == 0)
+    model = make_pipeline(SimpleImputer(), small())
+    batches = [campaign(table, model=model).ask() for table in (plain, plain.convert_dtypes())]
+    assert_array_equal(*batches)
+
+
+def network(n_outputs=1, dropout=True):
+    return nn.Sequential(nn.Linear(3, 4), *[nn.Dropout(0.1)] * dropout, nn.Linear(4, n_outputs))
+
+
+@pytest.mark.parametrize(
+    ("model", "last_value", "message"),
+    [
+        (small(), np.inf, "infinity"),
+        (NNGPRegressor(network()), np.nan, "NaN"),
+        (NNGPRegressor(network(dropout=False)), 0, "(?i)dropout"),
+        (Ridge(), 0, "no kernel"),
+        (make_pipeline(OneHotEncoder(), small()), 0, "unknown categories"),
+        (small(jitter=-1), 0, "jitter"),
+    ],
+)
+def test_a_model_that_cannot_serve_is_refused_before_anything_is_asked(
+    pool, model, last_value, message
+):
+    pool = np.vstack([pool, [0, 0, last_value]])
+    learner = campaign(pool, model=model)
+    with pytest.raises((ValueError, TypeError), match=message):
+        learner.ask()
+    assert len(learner.pending_) == 0
+
+
+def test_the_trial_of_the_model_refuses_none_that_would_serve_and_leaves_no_trace(pool, tmp_path):
+    net = NeuralNetRegressor(network(), callbacks=[Checkpoint(None, dirname=tmp_path)])
+    log = TransformedTargetRegressor(small(), func=np.log, inverse_func=np.exp)
+    search = GridSearchCV(small(), {"max_steps": [10**9]})
+    for model in (NNGPRegressor(network(7)), NNGPRegressor(net), log, search):
+        state = torch.get_rng_state()
+        assert len(campaign(pool, model=model).ask()) == 5
+        assert torch.equal(state, torch.get_rng_state())
+    assert not list(tmp_path.iterdir())
+
+
+def test_text_is_judged_on_the_pool_and_not_on_the_labelled_rows():
+    table = pd.DataFrame({"x": np.arange(360.0), "ligand": [f"L{n % 120}" for n in range(360)]})
+    learner = campaign(table)
+    learner.tell(np.arange(120), np.arange(120.0))
+    assert len(learner.ask()) == 5
+    with pytest.raises(ValueError, match=r"'ligand'.*such as 'L0'.*ids"):
+        campaign(table[:120])

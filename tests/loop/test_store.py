@@ -1,8 +1,8 @@
-import multiprocessing
-import os
+import resource
 import shutil
+import signal
 import sqlite3
-import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -13,23 +13,18 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from sknngp import ActiveLearner, BatchQuery
+from sknngp import ActiveLearner, BatchQuery, read_store
 from sknngp.loop import StoreError
 from sknngp.loop.fingerprint import fingerprint
-from tests.helpers import Identity, small
+from tests.helpers import small
+from tests.loop.helpers import POOL, processes, run
+from tests.loop.helpers import stored as campaign
 
-POOL = np.arange(6000.0).reshape(-1, 2)
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["sknngp"])
-
-
-class Constant(Identity):
-    def predict(self, X):
-        return np.zeros(len(X))
+FIXTURE_POOL = pd.DataFrame({"x": np.arange(12) / 4, "kind": ["a", "é", None] * 4})
 
 
-def campaign(path, pool=POOL):
-    return ActiveLearner(BatchQuery(Constant(), 20, "random", random_state=0), pool, path)
+def fixture(version, folder):
+    return Path(shutil.copy(Path(__file__).with_name(f"store_v{version}.sqlite"), folder))
 
 
 @pytest.fixture
@@ -95,10 +90,10 @@ def edit(statement):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (edit("PRAGMA user_version = 2"), "newer"),
+        (edit("PRAGMA user_version = 3"), "newer"),
         (edit("PRAGMA application_id = 0"), "not a label store"),
-        (edit("DROP TABLE labels"), "damaged"),
-        (edit("DELETE FROM labels WHERE arrival = 1"), "missing or altered"),
+        (edit("DROP TABLE facts"), "damaged"),
+        (edit("DELETE FROM facts WHERE number = 4"), "missing or altered"),
         (lambda p: p.write_bytes(p.read_bytes().replace(b"[0.1]", b"[0.7]")), "altered"),
         (lambda p: p.write_bytes(p.read_bytes()[:9000]), "damaged"),
         (lambda p: p.write_text("position,label\n" * 50), "damaged"),
@@ -113,61 +108,149 @@ def test_a_bad_file_is_refused_and_left_alone(path, damage, message):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("other", [POOL[::-1], POOL[1:], POOL.reshape(-1, 3), POOL + (POOL == 999)])
-def test_a_different_pool_is_refused(path, other):
-    with pytest.raises(StoreError, match="different pool"):
-        campaign(path, other)
-
-
 def test_the_fingerprint_sees_values_and_not_containers():
     forms = [np.float32, np.int64, np.ndarray.tolist, sparse.csr_array, pd.DataFrame, pl.DataFrame]
-    assert {fingerprint(form(POOL)) for form in forms} == {fingerprint(POOL)}
+    assert {fingerprint(form(POOL), 3000) for form in forms} == {fingerprint(POOL, 3000)}
     mixed = {"x": [1.5, None], "kind": ["a", None]}
     tables = pd.DataFrame(mixed), pd.DataFrame(mixed).convert_dtypes(), pl.DataFrame(mixed)
-    assert len({fingerprint(table) for table in tables}) == 1
-    assert fingerprint(tables[0].assign(kind=["b", None])) != fingerprint(tables[0])
+    assert len({fingerprint(table, 2) for table in tables}) == 1
+    assert fingerprint(tables[0].assign(kind=["b", None]), 2) != fingerprint(tables[0], 2)
 
 
-def test_a_version_1_store_opens_whole(tmp_path):
-    path = shutil.copy(Path(__file__).with_name("store_v1.sqlite"), tmp_path)
-    pool = pd.DataFrame({"x": np.arange(12) / 4, "kind": ["a", "é", None] * 4})
-    learner = ActiveLearner(BatchQuery(), pool, path)
+def check_format_1(learner):
     positions, y = learner.labels()
     assert positions.tolist() == [5, 0, 11]
     assert y.tolist() == [[-40.123456789012344, 1.0], [0.1, 2.0], [1e-300, 3.0]]
     assert learner.pending_.tolist() == [2, 3]
     assert learner.failed_ == {7: "no convergence"}
     assert learner.history_ == [{"round": 0, "n_labels": 3, "pool_variance": 0.5}]
+
+
+def test_a_version_1_store_opens_whole_and_then_bears_rounding(tmp_path):
+    path = fixture(1, tmp_path)
+    with pytest.raises(StoreError, match="exactly its original pool"):
+        campaign(path, FIXTURE_POOL.assign(x=FIXTURE_POOL.x + 1e-9))
+    check_format_1(campaign(path, FIXTURE_POOL))
+    check_format_1(learner := campaign(path, FIXTURE_POOL.assign(x=FIXTURE_POOL.x + 1e-9)))
     learner.tell(2, [4, 5])
-    assert len(learner.labels()[0]) == 4
+    frame = read_store(path)
+    assert frame.x.tolist() == [0, 0.5, 0.75, 1.25, 1.75, 2.75]
+    assert frame.iloc[1, 3:5].tolist() == [4, 5]
 
 
-def run_and_log(path, log):
-    """Each call of the oracle first writes down its row, so all but the last were stored."""
-    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT)
+def test_a_version_1_store_gives_its_labels_without_a_pool(tmp_path):
+    before = (path := fixture(1, tmp_path)).read_bytes()
+    frame = read_store(path).set_index("position")
+    assert frame.state.to_dict() == {0: "labelled", 2: "pending", 3: "pending"} | {
+        5: "labelled",
+        7: "failed",
+        11: "labelled",
+    }
+    assert frame.loc[5].tolist()[:2] == [-40.123456789012344, 1.0]
+    assert path.read_bytes() == before
+
+
+def test_a_damaged_version_1_store_is_refused_and_left_alone(tmp_path):
+    edit("DELETE FROM labels WHERE arrival = 1")(path := fixture(1, tmp_path))
+    before = path.read_bytes()
+    with pytest.raises(StoreError, match="missing or altered"):
+        campaign(path, FIXTURE_POOL)
+    assert path.read_bytes() == before
+
+
+def test_a_version_1_store_says_so_if_its_initial_rows_are_missing(tmp_path):
+    edit("""INSERT INTO history VALUES (4, '{"n_labels": 4}')""")(path := fixture(1, tmp_path))
+    with pytest.warns(UserWarning, match="once had 4 labels"):
+        campaign(path, FIXTURE_POOL)
+
+
+def test_a_version_2_store_opens_whole(tmp_path):
+    pool = FIXTURE_POOL.assign(name=[f"s{n}" for n in range(12)])
+    learner = campaign(fixture(2, tmp_path), pool, ids="name")
+    positions, y = learner.labels()
+    assert positions.tolist() == [5, 0, 5, 12]
+    assert_array_equal(y, [[-40.123456789012344, 1], [0.2, 2], [-41, np.nan], [1e-300, 3]])
+    assert learner.pending_.tolist() == [2, 3]
+    assert learner.failed_ == {7: "no convergence"}
+    assert learner.history_ == [{"round": 0, "n_labels": 5, "pool_variance": 0.5}]
+    assert learner.X_pool.iloc[12].tolist() == [9.5, "b", "new"]
+    frame = learner.to_frame()
+    assert frame.loc[0, ["x", "kind", "u", "v"]].tolist() == [-1, "a", 7, 8]
+    assert frame.state[frame.name == "s11"].item() == "withdrawn"
+
+
+@pytest.fixture
+def make_read_only(monkeypatch):
+    """Root may write any file, so open it as SQLite would if its permissions forbade that."""
+
+    def connect(address, *args, connect=sqlite3.connect, **options):
+        address = address if address == ":memory:" else f"{address.as_uri()}?mode=ro"
+        return connect(address, *args, **options, uri=True)
+
+    return lambda: monkeypatch.setattr(sqlite3, "connect", connect)
+
+
+def test_a_read_only_store_predicts_and_names_the_cause_of_a_refusal(path, make_read_only):
+    campaign(path).tell(100, 3.0)
+    make_read_only()
+    learner = campaign(path)
+    assert learner.predict(POOL[:2]).tolist() == [0, 0]
+    for change in (learner.ask, lambda: learner.tell(9, 1), lambda: run(learner, pytest.fail)):
+        with pytest.raises(StoreError, match="read-only"):
+            change()
+
+
+def test_a_read_only_store_of_version_1_opens_whole(tmp_path, make_read_only):
+    make_read_only()
+    check_format_1(campaign(fixture(1, tmp_path), FIXTURE_POOL))
+
+
+def fill_the_disk(path):
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    learner, (_, unlimited) = campaign(path), resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def oracle(row):
-        os.write(descriptor, b"%d\n" % (row[0] // 2))
-        return row[1]
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1, unlimited))
+        return 0.123456789
 
-    campaign(path).run(oracle, verbose=False)
+    try:
+        run(learner, oracle)
+    except StoreError as error:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (unlimited, unlimited))
+        learner.ask()
+        return str(error)
 
 
-def test_kill_9_at_random_moments_loses_no_label(tmp_path):
-    path, finished = tmp_path / "run.sqlite", set()
-    for attempt, delay in enumerate(np.random.default_rng(0).uniform(0, 0.1, 8)):
-        log = tmp_path / f"log{attempt}"
-        (worker := processes.Process(target=run_and_log, args=(path, log))).start()
-        while worker.is_alive() and not (log.exists() and log.stat().st_size > 20):
-            time.sleep(0.002)
-        time.sleep(delay)
-        worker.kill()
-        worker.join()
-        assert worker.exitcode == -9
-        finished |= set(map(int, log.read_text().split()[:-1]))
-        positions, y = campaign(path).labels()
-        assert finished <= set(positions)
-        assert_array_equal(y, POOL[positions, 1])
+def test_a_full_disk_is_named_and_the_answer_is_kept(tmp_path):
+    with processes.Pool(1) as workers:
+        message = workers.apply(fill_the_disk, (path := tmp_path / "run.sqlite",))
+    assert "disk is full" in message
+    assert "0.123456789" in message
+    assert "damaged" not in message
+    assert campaign(path).labels()[1].tolist() == [0.123456789]
+
+
+def test_the_one_byte_that_a_fat_drive_leaves_is_a_new_store(tmp_path):
+    (path := tmp_path / "run.sqlite").write_bytes(b"S")
+    campaign(path).tell(1, 2.0)
+    assert read_store(path).target.tolist() == [2]
+
+
+def test_a_store_that_was_deleted_is_not_begun_again(path):
+    learner = campaign(path)
+    path.unlink()
+    with pytest.raises(StoreError, match="does not exist"):
+        learner.tell(9, 1.0)
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_threads_lose_no_label(tmp_path, in_memory):
+    learner, n_labels = campaign(None if in_memory else tmp_path / "s"), 1000 if in_memory else 60
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(learner.tell, range(n_labels), range(n_labels)))
+    positions, y = learner.labels()
+    assert sorted(positions) == list(range(n_labels))
+    assert_array_equal(positions, y)
 
 
 def ask_and_tell(path, start):
