@@ -16,7 +16,7 @@ import tables
 from sklearn.datasets import make_friedman1
 from torch.nn import Dropout
 
-from sknngp import BayesianMLPRegressor, NNGPRegressor, metrics
+from sknngp import NNGPRegressor, metrics
 from sknngp.kriging.covariance import powers
 from sknngp.kriging.search import Likelihood
 from sknngp.models.belief import HeldOut
@@ -25,7 +25,7 @@ from sknngp.models.kriging import kriging_members
 MODELS = {
     "stack": NNGPRegressor,
     "network": partial(NNGPRegressor, members="network"),
-    "bayesian": partial(BayesianMLPRegressor, hidden_layer_sizes=(32, 32), max_steps=400),
+    "weighted": partial(NNGPRegressor, members="network"),
 }
 
 
@@ -40,11 +40,12 @@ SUITES = {
     "tables, 50": ("stack", ten(50), 3),
     "tables, 1,000": ("stack", ten(1000), 1),
     "network": ("network", ten(100, 1000), 3),
+    "network, 1,000": ("network", ten(1000), 3),
     "network, 30": ("network", ten(30), 3),
     "network, simulators": ("network", [(name, 110) for name in simulators.THIRTEEN], 1),
     "network, 100 columns": ("network", [("wide", n) for n in (150, 200, 300, 400)], 1),
+    "one heavy row": ("weighted", ten(300), 1),
     "network, naval": ("network", [("uci_splits:naval", n) for n in (3000, 4000)], 1),
-    "short Bayesian": ("bayesian", ten(800), 3),
 }
 
 
@@ -99,7 +100,7 @@ SWITCHES = {
     "hyperparameters per fold": ("tables, 50", UNREFITTED),
     "prior on the weights": ("tables, 50", {"models.stack._PRIOR_ROWS": 0}),
     "bootstrap of the weights": ("tables, 50", {"models.stack._bootstraps": once}),
-    "sine waves": ("network", {"nn.mlp._WAVES_PER_COLUMN": 0}),
+    "sine waves": ("network, 1,000", {"nn.mlp._WAVES_PER_COLUMN": 0}),
     "penalty on the waves": ("network", {"nn.mlp._WAVE_PENALTY": 0}),
     "penalty on the gates": ("network, 100 columns", {"nn.mlp._GATE_PENALTY": 0}),
     "tamed tails": ("network", {"nn.mlp.tame": lambda x: x}),
@@ -115,7 +116,7 @@ SWITCHES = {
     "tempered likelihood": ("network, 30", {"models.calibration._TEMPERING": 1}),
     "Student's variance": ("network, 30", {"models.calibration._student_scale": lambda n: 1}),
     "errors revised after the last cycle": (
-        "short Bayesian",
+        "one heavy row",
         {"models.network._revised": unrevised},
     ),
 }
@@ -143,9 +144,10 @@ def problem(name: str, n_labels: int, seed: int, data_dir) -> tuple:
 
 def job(switch, model, name, n_labels, seed, *, data_dir, quick) -> list[dict]:
     X, y, X_test, y_test = problem(name, n_labels, seed, data_dir)
+    weight = np.r_[1000, np.ones(len(y) - 1)] if model == "weighted" else None
     model = MODELS[model](random_state=seed, **(harness.QUICK if quick else {}))
     with switched_off(switch):
-        mean, std = model.fit(X, y).predict(X_test, return_std=True)
+        mean, std = model.fit(X, y, weight).predict(X_test, return_std=True)
     return [
         {
             "log_rmse": np.log(harness.errors(mean, y_test)["rmse"]),

@@ -44,6 +44,7 @@ def judge(method: str, model, X: np.ndarray, y: np.ndarray) -> list[dict]:
             "rmse": rmse / y.std(),
             "coverage": 100 * metrics.interval_coverage(y, mean, std),
             "width": float(np.sqrt(np.mean(std**2))) / rmse,
+            "cv_rmse": getattr(model, "cv_rmse_", np.nan) / rmse,
         }
     ]
 
@@ -127,12 +128,16 @@ def report_simulators(results: pd.DataFrame) -> None:
         table = {m: by_problem(r, harness.geometric_mean) for m, r in ratios.items()}
         table["coverage"] = by_problem(chosen.coverage, harness.mean_and_error, digits=0)
         table["std over RMSE"] = by_problem(chosen.width, harness.mean_and_error, digits=1)
+        table["cv_rmse over RMSE"] = by_problem(chosen.cv_rmse, harness.geometric_mean, digits=1)
         table["Kriging runs to match"] = pd.Series(
             {n: runs_to_match(rmse, n, n_labels) for n in names}
         )
         harness.show(f"RMSE over the best Kriging's, at {n_labels}", pd.DataFrame(table).loc[names])
         smooth = {m: r.drop(simulators.DISCONTINUOUS, errors="ignore") for m, r in ratios.items()}
         summary[n_labels] = {m: harness.geometric_mean(r) for m, r in smooth.items()}
+        estimates = chosen.cv_rmse.drop(simulators.DISCONTINUOUS, errors="ignore")
+        quantiles = estimates.quantile([0.1, 0.5, 0.9]).map("{:.2f}".format)
+        summary[n_labels]["cv_rmse over RMSE: 10%, median, 90%"] = ", ".join(quantiles)
     harness.show("Geometric means, without the discontinuous function", pd.DataFrame(summary).T)
 
 

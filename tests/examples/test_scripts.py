@@ -33,6 +33,8 @@ def test_quickstart(capsys, short_training):
         "kriging simulators",
         "kriging tables",
         "ablation",
+        "campaigns crashes",
+        "campaigns workers",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
         "steps:bare steps:skorch passes:ours passes:plain fit_size:1000 greedy_gain greedy_picks",
         "uncertainty coverage",
