@@ -46,13 +46,11 @@ class Chooser:
 
     def __init__(self, campaign: Campaign, surrogate: Surrogate, space: Space | None) -> None:
         self.campaign, self.surrogate, self.space = campaign, surrogate, space
-        self.batch_size, self.random_state = (
-            surrogate.query.batch_size,
-            surrogate.query.random_state,
-        )
+        self.batch_size = surrogate.query.batch_size
+        self.random_state = surrogate.query.random_state
         self._rehearsed = False
         if takes_words(surrogate.query.make_estimator()):
-            word_columns(campaign.state().pool)
+            word_columns(campaign.state().pool)  # It refuses names and mistyped numbers.
 
     def refit(self) -> State:
         """Fit the model if the labels have changed, and return the state that it knows."""
@@ -107,28 +105,21 @@ class Chooser:
         options: dict[str, Any] = {"pending": pending, "used": promising.barred}
         if len(promising.free) < len(candidates.free):
             options["reference"] = promising.sample(REFERENCE_ROWS)
+        query, rows = self.surrogate.query, candidates.rows
         if self.surrogate.can_rank:
-            return candidates.rows, pick(
-                make_rule(self.surrogate.query, candidates.rows, **options), size
-            )[0]
+            return rows, pick(make_rule(query, rows, **options), size)[0]
         if self.space and not count(state.pool) and state.X_initial is None:
             picks = candidates.free[:size]
         else:
-            spread = DistanceKernel(self.random_state).fit(candidates.rows)
-            labelled = state.training()[0] if state.n_labels else None
-            rule = make_rule(
-                spread, candidates.rows, None, labelled, random_state=self.random_state, **options
-            )
-            picks = pick(rule, size)[0]
+            options["anchors"] = state.training()[0] if state.n_labels else None
+            spread = DistanceKernel(self.random_state).fit(rows)
+            picks = pick(make_rule(spread, rows, random_state=self.random_state, **options), size)[
+                0
+            ]
         if not self._rehearsed:
-            rehearse(
-                self.surrogate.query,
-                candidates.rows,
-                picks,
-                state.y.shape[1] if state.n_labels else None,
-            )
+            rehearse(query, rows, picks, state.y.shape[1] if state.n_labels else None)
             self._rehearsed = True
-        return candidates.rows, picks
+        return rows, picks
 
     def _candidates(self, state: State, size: int) -> Candidates:
         rows, n_known = state.pool, count(state.pool)
@@ -154,9 +145,8 @@ class Chooser:
     def _unlabelled(self, state: State) -> Rows:
         """Return a sample of the rows that are still to be labelled."""
         rows, free = self._candidates(state, 1)
-        return self._promising(state, Candidates(rows, np.union1d(free, state.pending)), 1).sample(
-            _VARIANCE_ROWS
-        )
+        unlabelled = Candidates(rows, np.union1d(free, state.pending))
+        return self._promising(state, unlabelled, 1).sample(_VARIANCE_ROWS)
 
     def _seed(self, n_rows: int) -> Any:
         """Return a seed that a resumed campaign would have too, and that differs at each ask."""

@@ -12,25 +12,28 @@ N_PROBES = 5
 class _Entry(NamedTuple):
     failure: Failure
     known_at: int
-    probe: bool
 
 
 @dataclass
 class Doubts:
     """Failures that an outage could explain: no call that began after them has succeeded.
 
-    Times are counts of the starts so far. `enough` is a batch's worth.
+    Times are counts of the starts so far. `enough` is a batch's worth, and `probes` are the rows
+    that were asked to test for an outage.
     """
 
     entries: dict[int, _Entry] = field(default_factory=dict)
     enough: int = 1
+    probes: set[int] = field(default_factory=set)
 
-    def add(self, position: int, failure: Failure, now: int, probe: bool) -> None:
+    def add(self, position: int, failure: Failure, now: int) -> None:
         """Hold a failure until more is known."""
-        self.entries[position] = _Entry(failure, now, probe)
+        self.entries[position] = _Entry(failure, now)
 
-    def before(self, began: int) -> list[int]:
-        """Return the failures that were known when a call began."""
+    def disproved_by(self, position: int, began: int) -> list[int]:
+        """Return the failures that this success shows to be no outage."""
+        if position in self.probes:
+            self.probes.clear()
         return [position for position, entry in self.entries.items() if entry.known_at <= began]
 
     def settle(self, positions: list[int]) -> dict[int, str | None]:
@@ -40,7 +43,7 @@ class Doubts:
     @property
     def probes_left(self) -> int | None:
         """How many more rows to try before giving up; None while nothing points to an outage."""
-        n_probes = sum(entry.probe for entry in self.entries.values())
+        n_probes = len(self.probes & self.entries.keys())
         return max(N_PROBES - n_probes, 0) if n_probes or len(self.entries) >= self.enough else None
 
     def outage(self) -> BaseException:

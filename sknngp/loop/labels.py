@@ -16,10 +16,14 @@ class LabelMismatch(ValueError):
 
 
 class Labels(NamedTuple):
-    """Values of shape (n_rows, n_targets), NaN where not measured, and any names of the targets."""
+    """Values of shape (n_rows, n_targets), NaN where not measured, and any names of the targets.
+
+    A lone name is `doubtful` if it may be a row's, as in ``table.loc[table.run == 7, "yield"]``.
+    """
 
     values: np.ndarray
     names: list[str]
+    doubtful: bool = False
 
     @classmethod
     def of(cls, y: Any, n_rows: int, name: str = "y") -> "Labels":
@@ -34,7 +38,9 @@ class Labels(NamedTuple):
         """Check one row's label: a number, a row of numbers, a dict or a Series."""
         if isinstance(label, pd.Series):
             refuse_non_numbers(label, "y")
-        return cls.of(label if column_names(label) else [label], 1)
+        return cls.of(label if column_names(label) else [label], 1)._replace(
+            doubtful=_is_doubtful(label)
+        )
 
     @classmethod
     def of_answer(cls, answer: Any) -> "Labels":
@@ -43,7 +49,7 @@ class Labels(NamedTuple):
         values = list(answer.values()) if isinstance(answer, dict) else answer
         refuse_non_numbers(values, "The oracle's answer")
         row: np.ndarray = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan).reshape(1, -1)
-        labels = cls(row, names)
+        labels = cls(row, names, _is_doubtful(answer))
         if not row.size or not np.isfinite(row).all():
             raise ValueError(f"The oracle returned {labels}; a label must be finite, not NaN.")
         return labels
@@ -63,6 +69,8 @@ class Labels(NamedTuple):
         """
         ledger, width = draft.ledger, self.values.shape[1]
         known = ledger.targets
+        if self.doubtful and len(known) < 2:
+            return Labels(self.values, []).arranged(draft)
         if not (known and self.names) and ledger.n_targets not in (0, width):
             raise LabelMismatch(f"Each label so far has {ledger.n_targets} values; got {width}.")
         if new := [name for name in self.names if name not in known]:
@@ -71,8 +79,7 @@ class Labels(NamedTuple):
                     f"The targets so far are {known}; got {self.names}. Name all the targets in "
                     "the first label, with None for any that is not measured yet."
                 )
-            if width > 1 or known or not ledger.n_targets:
-                draft.add(None, "targets", known + new)
+            draft.add(None, "targets", known + new)
         values = self.ordered(ledger.targets)
         return list(np.where(np.isnan(values), None, values).tolist())  # type: ignore[call-overload]
 
@@ -98,6 +105,11 @@ def completes(label: Label, row: Row) -> bool:
     given, measured = ~np.isnan(values), ~np.isnan(earlier).all(axis=0)
     agrees = (earlier[:1] == values)[:, given & measured].all()
     return bool((given & ~measured).any() and agrees)
+
+
+def _is_doubtful(label: Any) -> bool:
+    lone = isinstance(label, pd.Series) and len(label) == 1
+    return lone and not (label.name is None and isinstance(label.index[0], str))
 
 
 def _distinct(names: list[Any]) -> list[str]:

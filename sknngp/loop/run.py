@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from sknngp.loop.chooser import Chooser
 from sknngp.loop.database import StoreError
-from sknngp.loop.failures import Doubts
+from sknngp.loop.failures import N_PROBES, Doubts
 from sknngp.loop.inbox import Inbox
 from sknngp.loop.oracle import Call, Failure, OracleWarning, Outcome, row_at
 from sknngp.loop.workers import InThisThread, Workers
@@ -46,7 +46,6 @@ class Run:
     running: dict[Call, _Start] = field(default_factory=dict)
     doubts: Doubts = field(default_factory=Doubts)
     suspects: set[int] = field(default_factory=set)
-    probes: set[int] = field(default_factory=set)
     failed: dict[int, str | None] = field(default_factory=dict)
     clock: int = 0
 
@@ -57,7 +56,9 @@ class Run:
             self.inbox.save()
             while (started := self._start()) or self.running:
                 self._collect(wait=not started)
-            if self.doubts.probes_left is not None:
+            # The pool's last few rows cannot show an outage, and must not block every restart.
+            few = len(self.doubts.entries) < N_PROBES and len(self.chooser.campaign.state().y)
+            if self.doubts.probes_left is not None and not few:
                 raise self.doubts.outage()
             self._fail(list(self.doubts.entries))
         except BaseException as error:
@@ -70,9 +71,8 @@ class Run:
         """Start as many calls as may start now, and say whether there were any."""
         if any(start.alone for start in self.running.values()):
             return False
-        if (free := self.workers.free(len(self.running))) <= 0 or not (
-            self.queue or self._refill()
-        ):
+        free = self.workers.free(len(self.running))
+        if free <= 0 or not (self.queue or self._refill()):
             return False
         cleared = [position for position in self.queue if position not in self.suspects]
         if not cleared and self.running:
@@ -81,10 +81,10 @@ class Run:
         for position in chosen:
             self.queue.remove(position)
         # A call in this thread can take the run's process with it, so it leaves a trace first.
-        in_process = isinstance(self.workers, InThisThread)
-        chosen = (
-            claims.note("started", dict.fromkeys(chosen)) if in_process else claims.held(chosen)
-        )
+        if isinstance(self.workers, InThisThread):
+            chosen = claims.note("started", dict.fromkeys(chosen))
+        else:
+            chosen = claims.held(chosen)
         pool = claims.campaign.catalogue.X
         calls = [Call(self.oracle, row_at(pool, p), p, self.inbox.report) for p in chosen]
         self.running |= dict.fromkeys(calls, _Start(self.clock, alone=not cleared))
@@ -106,10 +106,9 @@ class Run:
             self._fail(self.chooser.bound_to_fail(list(self.doubts.entries)))
         self._warn()
         if (probes_left := self.doubts.probes_left) is not None:
-            self.queue = self.chooser.ask(
-                min(batch_size, probes_left), claims, safest=True
-            ).tolist()
-            self.probes.update(self.queue)
+            size = min(batch_size, probes_left)
+            self.queue = self.chooser.ask(size, claims, safest=True).tolist()
+            self.doubts.probes.update(self.queue)
             return bool(self.queue)
         if self.rounds_left == 0:
             return False
@@ -139,7 +138,7 @@ class Run:
             self.queue.append(position)
         elif not isinstance(outcome, Failure):
             self.bar.update()
-            self._fail(self.doubts.before(start.time))
+            self._fail(self.doubts.disproved_by(position, start.time))
         elif not isinstance(outcome.error, Exception):
             raise outcome.error
         elif outcome.fatal and not start.alone:
@@ -148,7 +147,7 @@ class Run:
             self.queue.append(position)
         else:
             self.inbox.claims.note("erred", {position: repr(outcome.error)})
-            self.doubts.add(position, outcome, self.clock, position in self.probes)
+            self.doubts.add(position, outcome, self.clock)
 
     def _fail(self, positions: list[int]) -> None:
         reasons = self.doubts.settle(positions)

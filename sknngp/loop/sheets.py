@@ -65,6 +65,8 @@ class Sheet:
             own = [n for n in theirs if self._holds_numbers(n) or set(self.columns[n]) == {None}]
             self.draft.add(None, "targets", own)
             return own
+        if len(names.targets) == 1 and names.targets[0] not in self.columns and "target" in theirs:
+            return ["target"]  # The sheet was made before the target had a name.
         if not set(names.targets) & self.columns.keys():
             raise ValueError(f"The frame has none of the columns of labels, {names.targets}.")
         return names.targets

@@ -102,6 +102,11 @@ def test_a_run_to_the_end_of_the_pool_does_not_take_the_known_region_for_an_outa
     assert sorted(learner.failed_) == np.flatnonzero(pool[:, 0] > 0.7).tolist()
 
 
+def test_the_last_rows_of_a_pool_may_fail_without_blocking_it():
+    (learner := stored(None, POOL[:4], 2)).tell([0, 1], [1, 2])
+    assert list(run(learner, lambda row: np.nan).failed_) == [2, 3]
+
+
 def deadly(row):
     return os._exit(1) if row[0] == 6 else row[1]
 

@@ -146,3 +146,15 @@ def test_labels_indexed_by_ids_are_checked_and_an_unrelated_index_is_not():
         stored(ids=names).tell([5, 3], pd.Series([1, 2], ["s3", "s5"]))
     (learner := stored()).tell([5, 3], pd.Series([1, 2], [70, 12]))
     assert_array_equal(learner.labels(), [[5, 3], [1, 2]])
+
+
+def test_a_lone_name_counts_unless_it_may_be_a_rows():
+    table, learner = pd.DataFrame({"x": POOL[:, 0], "y": POOL[:, 1]}), stored(batch_size=3)
+    run(learner, lambda row: table.loc[table.x == row[0], "y"], 1)
+    assert_array_equal(learner.labels()[1], POOL[learner.labels()[0], 1])
+    learner.ask()
+    sheet = learner.to_frame().fillna({"target": 1.0})
+    learner.tell(0, {"u": 1})
+    with pytest.raises(ValueError, match="targets so far"):
+        learner.tell(1, pd.Series({"v": 2}))
+    assert len(learner.tell_frame(sheet)) == 3
