@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from sknngp.data.rows import Rows, column_names, count
+from sknngp.data.rows import Rows, column_names, count, without_arrow
 from sknngp.data.words import column_at, is_numeric, numbers_in
 
 
@@ -54,7 +55,7 @@ def check_targets(y: Any, n_rows: int, name: str = "y", gaps: bool = False) -> n
     """
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
-    refuse_non_numbers(y, name)
+    refuse_non_numbers(y := without_arrow(y), name)
     if np.isscalar(y):
         raise ValueError(f"{name} must hold one label per row; got the scalar {y!r}.")
     y = check_array(
@@ -74,6 +75,14 @@ def check_targets(y: Any, n_rows: int, name: str = "y", gaps: bool = False) -> n
     return y
 
 
+def check_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Return a number for each row's group. A row with a gap there is a group of its own."""
+    if np.shape(values := np.asarray(groups, dtype=object)) != (n_rows,):
+        raise ValueError(f"groups must have one value for each of the {n_rows} rows.")
+    codes = pd.factorize(values)[0]
+    return np.where(codes < 0, n_rows + np.arange(n_rows), codes)
+
+
 def check_device(name: str | torch.device) -> torch.device:
     """Return the device to train on."""
     if str(name).partition(":")[0] not in ("cpu", "cuda"):
@@ -90,8 +99,8 @@ def _is_plain(dtype: Any) -> bool:
 
 
 def _refuse_infinity(column: np.ndarray, name: Any) -> np.ndarray:
-    if len(rows := np.flatnonzero(np.isinf(column))):
-        raise ValueError(f"Column {name!r} of X contains infinity, first in row {rows[0]}.")
+    if np.isinf(column).any():
+        raise ValueError(f"Column {name!r} of X contains infinity: {column[np.isinf(column)][0]}.")
     return column
 
 

@@ -11,7 +11,7 @@ from sklearn.utils import assert_all_finite
 from sknngp._sklearn import check_sample_weight
 from sknngp.data.checks import check_numbers, check_rows, check_targets, refuse_non_numbers
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import Rows, check_order, column_names, dense, take
+from sknngp.data.rows import Rows, check_order, column_names, dense, take, without_arrow
 from sknngp.data.table import Encoded, Table
 from sknngp.data.words import word_columns
 
@@ -42,7 +42,7 @@ class Encoder:
     def fit(cls, kind: type, X: Rows, y: Any, weight: Any, tables: bool) -> tuple[Self, Labelled]:
         """Return the encoder for an estimator of this class, and the rows of positive weight."""
         record: BaseEstimator = object.__new__(kind)
-        refuse_non_numbers(X, "X")
+        refuse_non_numbers(X := without_arrow(X), "X")
         words = word_columns(X) if tables else []
         rows = dense(
             check_numbers(record, X, words, True) if tables else check_rows(record, X, True)
@@ -70,6 +70,7 @@ class Encoder:
 
     def encoded(self, X: Rows) -> Encoded:
         """Return the result of `rows`, and which of its entries are unknown."""
+        X = without_arrow(X)
         # scikit-learn checks names only if they are strings.
         if not hasattr(self.record, "feature_names_in_"):
             check_order(X, self.layout.columns, "X")

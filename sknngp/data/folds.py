@@ -42,6 +42,13 @@ def copy_groups(X: np.ndarray) -> np.ndarray:
     return connected_components(links.tocsr(), directed=False)[1][groups]
 
 
+def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the groups in which rows are together if they are so in either grouping."""
+    offset, size = first.max() + 1, first.max() + second.max() + 2
+    links = coo_array((np.ones(len(first)), (first, offset + second)), shape=(size, size))
+    return connected_components(links.tocsr(), directed=False)[1][first]
+
+
 def make_folds(
     groups: np.ndarray, eligible: np.ndarray, enough: int, seed: int
 ) -> list[np.ndarray]:

@@ -20,7 +20,16 @@ def count(rows: Rows) -> int:
 
 def column_names(table: Any) -> list[Any]:
     """Return a frame's column names, or an empty list."""
-    return list(getattr(table, "columns", ()))
+    return list(getattr(table, "column_names" if _is_arrow(table) else "columns", ()))
+
+
+def without_arrow(table: Any) -> Any:
+    """Return a pyarrow table as a pandas frame, and anything else as it is."""
+    return table.to_pandas() if _is_arrow(table) else table
+
+
+def _is_arrow(table: Any) -> bool:
+    return hasattr(type(table), "column_names") and hasattr(table, "to_pandas")
 
 
 def check_order(table: Any, expected: list[Any], name: str) -> None:
@@ -34,7 +43,7 @@ def sliceable(rows: Rows) -> Rows:
     if sparse.issparse(rows):
         return rows.tocsr()
     if isinstance(rows, list) or hasattr(rows, "columns"):
-        return rows
+        return without_arrow(rows)
     return np.asanyarray(rows)
 
 

@@ -14,11 +14,11 @@ from sklearn.utils import check_random_state
 
 from sknngp._progress import progress_bar
 from sknngp._sklearn import Interval, StrOptions
-from sknngp.data.checks import check_device
+from sknngp.data.checks import check_device, check_groups
 from sknngp.data.encoder import Encoder
-from sknngp.data.folds import copy_groups, make_folds
+from sknngp.data.folds import copy_groups, make_folds, merged
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import Rows
+from sknngp.data.rows import Rows, count, row_keys
 from sknngp.estimators.predictor import Predictor
 from sknngp.kernels import Kernel
 from sknngp.models.belief import Member, Task
@@ -63,7 +63,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         "random_state": ["random_state"],
     }
 
-    __metadata_request__fit = {"X_val": True, "y_val": True}  # noqa: RUF012
+    __metadata_request__fit = {"X_val": True, "y_val": True, "groups": True}  # noqa: RUF012
 
     def fit(
         self,
@@ -72,6 +72,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         sample_weight: Any = None,
         X_val: Rows | None = None,
         y_val: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Fit the model and calibrate its uncertainty.
 
@@ -89,6 +90,9 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         X_val, y_val : array-like, optional
             Rows for calibration, early stopping and the members' weights, never trained on.
             Without them some training rows serve, and are trained on afterwards.
+        groups : array-like of shape (n_rows,), optional
+            A name for each set of related rows, such as the frames of one trajectory. They are
+            held out together, so that the std holds for a new set.
 
         Returns
         -------
@@ -104,7 +108,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         warm = self.warm_start and hasattr(self, "belief_") and encoder.is_like(self.encoder_)
         if warm and isinstance(network, Network):
             network = network.resuming(self.belief_.network, data)
-        groups = copy_groups(data.X)
+        groups = _groups(data, groups, count(X), sample_weight)
         stack = Stack(network, self._other_members(data, groups), self.calibrate)
         folds = self._folds(stack, data, groups, seed) if valid is None else []
 
@@ -171,6 +175,22 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         return Inference(kernel, process, self.jitter, heteroscedastic, self.calibrate, device)
 
 
+def _groups(data: Labelled, given: Any, n_rows: int, weight: Any) -> np.ndarray:
+    """Return the sets of rows to hold out together: copies, near-copies and the user's groups."""
+    if given is None:
+        return copy_groups(data.X)
+    given = check_groups(given, n_rows)
+    if len(data.y) < n_rows:
+        given = given[np.flatnonzero(weight)]
+    groups = merged(copy_groups(data.X), given)
+    if len(np.unique(groups)) < 2:
+        raise ValueError(
+            "groups leaves nothing to hold out: there must be at least two, with no copy of a row "
+            "linking them."
+        )
+    return groups
+
+
 def _validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) -> Labelled | None:
     if (X is None) != (y is None):
         raise ValueError("Pass both X_val and y_val, or neither.")
@@ -178,7 +198,14 @@ def _validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) -
         return None
     valid = encoder.labelled(X, y, "y_val")
     _check_alike(data.X, valid.X)
-    return valid
+    new, old = (row_keys(np.c_[part.X.reshape(len(part.y), -1), part.y]) for part in (valid, data))
+    seen = np.isin(new, old)
+    if seen.mean() > 0.5:
+        raise ValueError(
+            f"{seen.sum()} of the {len(seen)} rows of X_val are in X too, with the same labels. "
+            "They would make the std too small; pass other rows, or no X_val."
+        )
+    return valid.take(~seen)
 
 
 def _check_alike(X: np.ndarray, X_val: np.ndarray) -> None:

@@ -6,9 +6,9 @@ import numpy as np
 from skactiveml.base import SingleAnnotatorPoolQueryStrategy
 from skactiveml.regressor import SklearnRegressor
 from skactiveml.utils import MISSING_LABEL, is_labeled
-from sklearn.base import clone
 from sklearn.utils import check_scalar
 
+from sknngp.selection import BatchQuery
 from sknngp.selection.rules import Rule
 from sknngp.selection.select import check_strategy, make_rule, pick
 from sknngp.selection.spread import DistanceKernel
@@ -92,7 +92,7 @@ class NNGPStrategy(SingleAnnotatorPoolQueryStrategy):
         if len(np.unique(y[known])) < 2:
             model, strategy, n_steps = DistanceKernel(seed).fit(X), None, None
         else:
-            model = self._fitted(reg, fit_reg, X, y, known, sample_weight)
+            model = self._fitted(reg, fit_reg, X, y, known, sample_weight, seed)
             strategy, n_steps = self.strategy, self.n_steps
         rule = make_rule(model, rows, strategy, X[known], None, seed, n_steps, reference=X)
         positions = pick(rule, batch_size)[0]
@@ -104,11 +104,14 @@ class NNGPStrategy(SingleAnnotatorPoolQueryStrategy):
         return indices, utilities
 
     @staticmethod
-    def _fitted(reg: Any, fit: bool, X: Any, y: Any, known: np.ndarray, weight: Any) -> Any:
+    def _fitted(
+        reg: Any, fit: bool, X: Any, y: Any, known: np.ndarray, weight: Any, seed: Any
+    ) -> Any:
         if not fit:
             return reg.estimator_ if isinstance(reg, SklearnRegressor) else reg
         # The wrappers would turn a failed fit into a warning.
-        model = clone(reg.estimator if isinstance(reg, SklearnRegressor) else reg)
+        bare = reg.estimator if isinstance(reg, SklearnRegressor) else reg
+        model = BatchQuery(bare, random_state=seed).make_estimator()
         params = {} if weight is None else {"sample_weight": np.asarray(weight)[known]}
         return model.fit(X[known], y[known].astype(float), **params)
 

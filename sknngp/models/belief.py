@@ -114,7 +114,7 @@ class Belief(ABC):
 class Task:
     """What a member is given: labelled rows, and which of them to judge itself on.
 
-    Rows with the same number in `groups` are copies or near-copies. `folds` are masks of whole
+    Rows with the same number in `groups` are related, as copies are. `folds` are masks of whole
     groups; there are none if the user gave the rows `valid`. `present` turns a belief into an
     estimator, for callbacks that score a model during training.
     """

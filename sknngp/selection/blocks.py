@@ -54,12 +54,15 @@ def rescore(
 
 
 def best(scored: Scored, size: int, excluded: np.ndarray) -> Scored:
-    """Return the highest scoring rows whose keys are not excluded, best first."""
+    """Return the highest scoring rows whose keys are not excluded, best first.
+
+    Keys break ties, since the order of a pool is seldom a good order to label it in.
+    """
     enough = size + len(excluded)
     if len(scored.scores) > enough:
         scored = scored.at(scored.scores >= np.partition(scored.scores, -enough)[-enough])
     scored = scored.at(~np.isin(scored.keys, excluded))
-    return scored.at(np.lexsort((scored.positions, -scored.scores))[:size])
+    return scored.at(np.lexsort((scored.keys, -scored.scores))[:size])
 
 
 def merge(scored_blocks: list[Scored], size: int) -> Scored:

@@ -1,14 +1,18 @@
 """A pool of unlabelled rows, read in chunks, with a score kept for each row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sknngp.data.rows import Rows, count, sliceable
+from sknngp.data.rows import Rows, count, rows_in_memory, sliceable, slices
 from sknngp.selection import blocks
 from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.unwrap import Preprocessor
+
+# So many copies of a run of inputs may be alive at once.
+_COPIES = 6
 
 
 class Pool:
@@ -68,10 +72,20 @@ class Pool:
         ]
         return np.concatenate([c for chunks in self._get(each) for c in chunks])[np.argsort(order)]
 
+    def chunks(self, positions: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the inputs of these rows in order, in runs that fit ``working_memory``."""
+        for part in slices(len(positions), rows_in_memory(_COPIES * self.first.nbytes)):
+            yield self.inputs(positions[part])
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        """The inputs of the first row."""
+        return self.inputs(np.zeros(1, np.intp))
+
     def sample(self, size: int, seed: int) -> np.ndarray:
-        """Return the inputs of `size` random rows, or of all if there are fewer."""
+        """Return the positions of `size` random rows, or of all if there are fewer."""
         rng = np.random.default_rng(seed)
-        return self.inputs(np.sort(rng.choice(len(self), min(size, len(self)), replace=False)))
+        return np.sort(rng.choice(len(self), min(size, len(self)), replace=False))
 
     def _split(self, rows: Rows) -> tuple[list[Any], list[int]]:
         return [sliceable(rows)], [count(rows)]

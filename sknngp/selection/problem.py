@@ -1,5 +1,6 @@
 """Everything that a rule is given."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,20 +49,15 @@ class Problem:
             [np.empty(0, np.uint64), *map(copy_keys, self.anchors), *self.more_keys]
         )
 
-    @cached_property
-    def sample(self) -> np.ndarray:
-        """The inputs of a random sample of the reference."""
-        return (self.reference or self.pool).sample(REFERENCE_ROWS, self.seed)
-
-    @cached_property
-    def first(self) -> np.ndarray:
-        """The inputs of the pool's first row."""
-        return self.pool.inputs(np.zeros(1, np.intp))
+    def sample(self) -> Iterator[np.ndarray]:
+        """Yield the inputs of a random sample of the reference, a chunk at a time."""
+        pool = self.reference or self.pool
+        return pool.chunks(pool.sample(REFERENCE_ROWS, self.seed))
 
     @cached_property
     def width(self) -> int:
         """The number of features."""
-        return next(self.source.features(self.first, False))[1].shape[1]
+        return next(self.source.features(self.pool.first, False))[1].shape[1]
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -80,7 +76,7 @@ class Problem:
         def any_at(inputs: np.ndarray) -> bool:
             return any(features.any() for _, features in self.source.features(inputs, False))
 
-        return any_at(self.first) or any_at(self.sample)
+        return any_at(self.pool.first) or any(map(any_at, self.sample()))
 
     def features(self, inputs: np.ndarray) -> Tensor:
         """Return the features of a shortlist."""
@@ -92,10 +88,11 @@ class Problem:
             return Posterior(gram, self.source.jitter)
         typical, n_rows = gram, self.n_anchors
         if not gram.trace() > 0:
-            typical, n_rows = self._gram([self.sample], precise), len(self.sample)
+            typical = self._gram(self.sample(), precise)
+            n_rows = min(len(self.reference or self.pool), REFERENCE_ROWS)
         return Posterior(gram, relative_jitter(typical, n_rows, _DEFAULT_JITTER))
 
-    def _gram(self, chunks: list[np.ndarray], precise: bool) -> Tensor:
+    def _gram(self, chunks: Iterable[np.ndarray], precise: bool) -> Tensor:
         gram = torch.zeros(self.width, self.width, dtype=torch.float64, device=self.source.device)
         for inputs in chunks:
             for _, features in self.source.features(inputs, precise):

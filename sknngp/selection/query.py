@@ -14,7 +14,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknngp._sklearn import HasMethods, Interval, StrOptions
-from sknngp.data.rows import Rows, sliceable
+from sknngp.data.rows import Rows, sliceable, take
 from sknngp.estimators import NNGPRegressor
 from sknngp.selection.rules import RULES
 from sknngp.selection.select import check_strategy, make_rule, pick, select_batch
@@ -62,6 +62,7 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     (5,)
     """
 
+    __metadata_request__fit = {"X_val": True, "y_val": True, "groups": True}  # noqa: RUF012
     __metadata_request__predict = {"return_std": True, "return_cov": True}  # noqa: RUF012
 
     _parameter_constraints: ClassVar[dict] = {
@@ -87,14 +88,27 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
         self.n_steps = n_steps
 
-    def fit(self, X: Rows, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        """Fit a clone of the estimator on the labelled rows; other arguments go to its ``fit``."""
-        estimator = self.make_estimator()
-        if sample_weight is not None:
-            step, prefix = estimator, ""
-            while isinstance(step, Pipeline) and not get_config()["enable_metadata_routing"]:
-                step, prefix = step[-1], f"{prefix}{step.steps[-1][0]}__"
-            fit_params[f"{prefix}sample_weight"] = sample_weight
+    def fit(
+        self,
+        X: Rows,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Rows | None = None,
+        y_val: Any = None,
+        groups: Any = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Fit a clone of the estimator on the labelled rows; the other arguments go to its ``fit``.
+
+        Rows of weight zero do not count as labelled.
+        """
+        estimator = step = self.make_estimator()
+        prefix = ""
+        while isinstance(step, Pipeline) and not get_config()["enable_metadata_routing"]:
+            step, prefix = step[-1], f"{prefix}{step.steps[-1][0]}__"
+        given = {f"{prefix}sample_weight": sample_weight, f"{prefix}groups": groups}
+        given |= {"X_val": X_val, "y_val": y_val}
+        fit_params |= {name: value for name, value in given.items() if value is not None}
         return self._fit(estimator, X, y, **fit_params)
 
     def refit(self, X: Rows, y: Any) -> Self:
@@ -120,6 +134,9 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         labelled = copy.deepcopy(X)
         estimator.fit(X, y, **fit_params)
         unwrap(estimator)  # An estimator without a kernel fails now, not after the labelling.
+        for name, weight in fit_params.items():
+            if name.rpartition("__")[2] == "sample_weight" and not np.all(weight):
+                labelled = take(sliceable(labelled), np.flatnonzero(weight))
         self.estimator_, self.X_labelled_ = estimator, sliceable(labelled)
         return self
 
@@ -155,10 +172,8 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         wanted = {"return_std": return_std, "return_cov": return_cov}
         options = {name: True for name, on in wanted.items() if on}
-        estimator = self.estimator_
-        if options:  # A search does not pass these on.
-            estimator = getattr(estimator, "best_estimator_", estimator)
-        return estimator.predict(X, **options)
+        # Not every wrapper passes these on.
+        return unwrap(self).spread(X, **options) if options else self.estimator_.predict(X)
 
     def __call__(self, learner: Any, X_pool: Rows, n_instances: int | None = None) -> Any:
         """Act as a modAL query strategy, with the learner's model and not `estimator`.

@@ -21,7 +21,7 @@ from sknngp.selection.rules import (
     VarianceReduction,
 )
 from sknngp.selection.rules.shortlisted import Shortlisted
-from sknngp.selection.unwrap import Preprocessor, unwrap, without_copies
+from sknngp.selection.unwrap import ENSEMBLES, Preprocessor, unwrap, without_copies
 
 
 def select_batch(
@@ -53,7 +53,7 @@ def select_batch(
         By default that of a `BatchQuery` in `fitted`, or else "variance_reduction".
     anchors : array-like, optional
         The labelled rows; by default the training rows. A forest does not keep those, so
-        pass them, or fit it through a `BatchQuery`.
+        it needs them here, unless you fit it through a `BatchQuery`.
     pending : array-like, optional
         Rows, not positions, whose labels are on their way. They count as anchors.
     random_state : int or RandomState, optional
@@ -112,6 +112,11 @@ def make_rule(
     known = (
         inside.labelled(labelled) if anchors is None else _encode(preprocessor, anchors, "anchors")
     )
+    if anchors is None and not known and isinstance(inside.model, ENSEMBLES):
+        raise ValueError(
+            f"{type(inside.model).__name__} does not keep its training rows, and would pick them "
+            "again. Pass them as anchors, or fit it through a BatchQuery."
+        )
     problem = Problem(
         source=preprocessor.source,
         pool=_pool(X_pool, preprocessor, used),
@@ -125,7 +130,7 @@ def make_rule(
     if joint is None or not kind.needs_variance:
         return kind(problem)
     new = without_copies(problem.anchors, inside.trained or known)
-    return _on_shortlist(kind, problem, joint, np.concatenate([problem.first[:0], *new]))
+    return _on_shortlist(kind, problem, joint, np.concatenate([problem.pool.first[:0], *new]))
 
 
 def _on_shortlist(kind: type[Rule], problem: Problem, joint: Joint, anchors: np.ndarray) -> Rule:
@@ -163,7 +168,11 @@ def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
         )
     picks = rule.select(int(batch_size))
     taken = np.concatenate([picks.positions, rule.pool.used])
-    copies = np.setdiff1d(np.arange(batch_size + len(taken)), taken)[: batch_size - len(picks.keys)]
+    copies = np.empty(0, np.intp)
+    if n_copies := batch_size - len(picks.keys):
+        n_rows, rng = len(rule.pool), np.random.default_rng(rule.problem.seed)
+        drawn = rng.choice(n_rows, min(n_copies + len(taken), n_rows), replace=False)
+        copies = drawn[~np.isin(drawn, taken)][:n_copies]
     scores = np.concatenate([picks.scores * rule.unit, np.zeros(len(copies))])
     return np.concatenate([picks.positions, copies]), scores
 

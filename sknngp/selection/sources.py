@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 from torch import Tensor
 
 from sknngp.data.encoder import Encoder
-from sknngp.data.rows import Rows, dense, rows_in_memory, slices
+from sknngp.data.rows import Rows, count, dense, row_keys, rows_in_memory, slices
 from sknngp.kernels.sketch import Sketch
 from sknngp.models.stack import StackBelief
 
@@ -72,7 +73,11 @@ class NetworkSource(Source):
 
 
 class FeatureSource(Source):
-    """Any estimator with ``kernel_features``. The features serve as the inputs too."""
+    """Any estimator with ``kernel_features``.
+
+    A row's inputs are its features and then a tag of the row itself, since different rows may
+    have the same features, as in one leaf of a forest.
+    """
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -86,11 +91,11 @@ class FeatureSource(Source):
             allow_nd=True,
             input_name="kernel_features(X)",
         )
-        return features.reshape(len(features), -1)
+        return np.column_stack([features.reshape(len(features), -1), _tags(rows)])
 
     def features(self, inputs: np.ndarray, precise: bool) -> Iterator[tuple[slice, Tensor]]:
         for rows in slices(len(inputs), min(4096, rows_in_memory(32 * inputs.shape[1]))):
-            yield rows, torch.tensor(inputs[rows])
+            yield rows, torch.tensor(inputs[rows, :-1])
 
 
 class MemberPredictions:
@@ -110,3 +115,18 @@ class MemberPredictions:
         columns = getattr(self.ensemble, "estimators_features_", [slice(None)] * len(members))
         each = np.stack([m.predict(X[:, c]) for m, c in zip(members, columns, strict=True)], -1)
         return (each - each.mean(axis=-1, keepdims=True)) / np.sqrt(len(members) - 1)
+
+
+def _tags(rows: Rows) -> np.ndarray:
+    """Return a whole number for each row of numbers, the same for copies; else zeros."""
+    try:
+        with np.errstate(over="ignore"):
+            # As float32, since a transformer may round a row's last bits differently each time.
+            values = (rows.tocsr() if sparse.issparse(rows) else np.asarray(rows)).astype(
+                np.float32
+            )
+    except (TypeError, ValueError):
+        return np.zeros(count(rows))
+    size = rows_in_memory(64 * int(np.prod(values.shape[1:])))
+    keys = [row_keys(dense(values[part])) for part in slices(values.shape[0], size)]
+    return (np.concatenate(keys) >> 32).astype(float)

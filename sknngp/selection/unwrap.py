@@ -19,6 +19,7 @@ from sknngp.estimators.base import BaseRegressor
 from sknngp.selection.joint import CovarianceSource, Joint, StackProcesses
 from sknngp.selection.sources import FeatureSource, MemberPredictions, NetworkSource, Source
 
+ENSEMBLES = RandomForestRegressor, ExtraTreesRegressor, BaggingRegressor
 _MOST_VALUES_AT_ONCE = 2**19
 
 
@@ -40,7 +41,7 @@ class Preprocessor:
         """Yield the inputs of the rows at `positions`, or of all, a bounded number at a time."""
         n_rows = count(rows) if positions is None else len(positions)
         # Only the transformers know how wide a row gets, so the first chunk is small.
-        first = min(n_rows, 256)
+        first = min(n_rows, 256, max(1, _MOST_VALUES_AT_ONCE // _width(rows)))
         if n_rows:
             yield (inputs := self._encode(rows, positions, slice(0, first)))
             width = inputs[0].size
@@ -62,6 +63,10 @@ class Preprocessor:
     def _encode(self, rows: Rows, positions: np.ndarray | None, part: slice) -> np.ndarray:
         rows = take(rows, part if positions is None else positions[part])
         return self.source.encode(self.transform(rows))
+
+
+def _width(rows: Rows) -> int:
+    return max(1, int(np.prod(getattr(rows, "shape", (0,))[1:])))
 
 
 def _own(rows: Rows) -> Rows:
@@ -86,14 +91,26 @@ class Unwrapped:
         """Return the model's own prediction for the user's rows."""
         return self.model.predict(self.preprocessor.transform(X), **params)
 
+    def spread(self, X: Rows, **options: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean with the std or the covariance, in the target's units."""
+        mean, spread = self.predict(X, **options)
+        if not self.target_transformers:
+            return mean, spread
+        if "return_std" in options:
+            return self._untransformed(mean), self.in_target_units(mean, spread)
+        std = np.sqrt(spread.diagonal().T)
+        slope = self.in_target_units(mean, std) / np.maximum(std, 1e-300)
+        return self._untransformed(mean), spread * slope[:, None] * slope
+
+    def _untransformed(self, y: np.ndarray) -> np.ndarray:
+        values = np.reshape(y, (len(y), -1))
+        for transformer in reversed(self.target_transformers):
+            values = np.asarray(transformer.inverse_transform(values))
+        return values.reshape(np.shape(y))
+
     def in_target_units(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
         """Return a std of the model's in the target's units: half the span of mean ± std."""
-        if not self.target_transformers:
-            return std
-        ends = [np.reshape(end, (len(mean), -1)) for end in (mean - std, mean + std)]
-        for transformer in reversed(self.target_transformers):
-            ends = [np.asarray(transformer.inverse_transform(end)) for end in ends]
-        return np.reshape(np.abs(ends[1] - ends[0]) / 2, np.shape(mean))
+        return np.abs(self._untransformed(mean + std) - self._untransformed(mean - std)) / 2
 
     @cached_property
     def trained(self) -> list[np.ndarray]:
@@ -146,7 +163,7 @@ def without_copies(chunks: list[np.ndarray], known: list[np.ndarray]) -> list[np
 
 def source_of(model: Any) -> Source:
     """Return the source of a fitted model's features."""
-    if isinstance(model, RandomForestRegressor | ExtraTreesRegressor | BaggingRegressor):
+    if isinstance(model, ENSEMBLES):
         check_is_fitted(model)
         return FeatureSource(MemberPredictions(model))
     if not (hasattr(model, "kernel_features") or CovarianceSource.serves(model)):

@@ -8,7 +8,7 @@ from skorch.callbacks import Callback
 
 from sknngp import NeuralLinearRegressor, NNGPRegressor, select_batch
 from sknngp.metrics import interval_coverage, msce
-from tests.helpers import WITH_STACK, small, smooth
+from tests.helpers import WITH_STACK, small, smooth, stacked
 
 
 class Spy(Callback):
@@ -151,3 +151,29 @@ def test_the_std_follows_a_network_that_gets_worse_in_the_last_cycle():
     X = np.random.default_rng(0).normal(size=(1600, 2))
     model = small(max_steps=150, callbacks=[Spoil()]).fit(X[:800], X[:800, 0])
     assert interval_coverage(X[800:, 0], *model.predict(X[800:], return_std=True)) > 0.8
+
+
+@pytest.mark.parametrize("make", [small, stacked])
+def test_with_groups_the_std_holds_for_a_new_group(make):
+    rng, groups = np.random.default_rng(0), np.arange(800) // 4
+    X = rng.uniform(size=(200, 2))[groups] + rng.normal(0, 0.01, (800, 2))
+    y = X[:, 0] + rng.choice([-0.5, 0.5], 200)[groups] + rng.normal(0, 0.01, 800)
+    model = make(max_steps=100).fit(X[:120], y[:120], groups=[f"run {g}" for g in groups[:120]])
+    assert interval_coverage(y[120:], *model.predict(X[120:], return_std=True)) > 0.8
+    assert model.cv_rmse_ > 0.35
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"), [([0], "one value for each"), ([0] * 80, "at least two")]
+)
+def test_groups_that_cannot_serve_are_refused(data, groups, message):
+    with pytest.raises(ValueError, match=message):
+        small().fit(*data, groups=groups)
+
+
+def test_validation_rows_that_are_training_rows_do_not_count(data):
+    X, y = data
+    with pytest.raises(ValueError, match="20 of the 20 rows of X_val are in X"):
+        small().fit(X, y, X_val=X[:20], y_val=y[:20])
+    errors = [small().fit(X[:60], y[:60], X_val=X[n:], y_val=y[n:]).cv_rmse_ for n in (50, 60)]
+    assert errors[0] == errors[1]

@@ -8,12 +8,12 @@ from tests.helpers import WITH_STACK, small
 @pytest.mark.parametrize("make", WITH_STACK.values(), ids=WITH_STACK)
 def test_a_target_learns_from_the_rows_that_have_it(make):
     coverages = []
-    for rng in map(np.random.default_rng, range(3)):
+    for rng in map(np.random.default_rng, range(4)):
         X = rng.uniform(-1, 1, (400, 2))
         y = X * [1, 10] + rng.normal([0, 100], [0.05, 0.5], (400, 2))
         told = y[:120].copy()
         told[:80, 1] = told[100:, 0] = np.nan
-        query = BatchQuery(make(max_steps=150)).fit(X[:120], told)
+        query = BatchQuery(make(max_steps="auto")).fit(X[:120], told)
         mean, std = query.predict(X[120:], return_std=True)
         assert (np.abs(mean - y[120:]).mean(axis=0) < [0.1, 1]).all()
         coverages.append(np.mean(np.abs(mean - y[120:]) < 1.645 * std, axis=0))

@@ -100,7 +100,7 @@ def test_a_warm_start_begins_afresh_with_new_categories():
         ([*map(str, range(299)), "1,5"], "'odd'.*numbers, but also '1,5'"),
         (pd.date_range("2026-01-01", periods=300), "'odd'.*dates.*2026-01-01"),
         (pd.date_range("2026-01-01", periods=300).date, "'odd'.*2026, 1, 1"),
-        (np.r_[np.ones(299), np.inf], "'odd'.*infinity, first in row 299"),
+        (np.r_[np.ones(299), np.inf], "'odd'.*infinity: inf"),
     ],
 )
 def test_a_column_that_is_no_input_is_refused_by_name_with_an_example(column, message):

@@ -66,3 +66,8 @@ def test_our_regressor_under_their_strategies(problem, strategy):
     assert np.isfinite(reg.predict(problem[0], return_std=True)).all()
     picks, utilities = strategy.query(*problem, reg, candidates=[1, 2], return_utilities=True)
     assert np.isfinite(utilities[0, picks]).all()
+
+
+def test_the_strategys_seed_reaches_an_unseeded_regressor(problem):
+    query, reg = NNGPStrategy(random_state=0), small(random_state=None)
+    assert_array_equal(*(query.query(*problem, reg, batch_size=10) for _ in range(2)))

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -68,3 +70,17 @@ class TestOnACluster:
         picks = select_batch(model, pool, 100, "max_variance")
         assert (tmp_path / "killed").exists()
         assert_array_equal(picks, select_batch(model, ROWS, 100, "max_variance"))
+
+
+@pytest.mark.parametrize("strategy", ["variance_reduction", "lcmd"])
+def test_a_wide_sparse_pool_is_made_dense_a_chunk_at_a_time(strategy):
+    pool = sparse.random_array((4000, 4000), density=0.002, format="csr", random_state=0)
+    model = small(embedding=False, max_steps=2).fit(pool[:20], np.arange(20.0))
+    expected = select_batch(model, pool, 5, strategy, random_state=0)
+    tracemalloc.start()
+    with config_context(working_memory=16):
+        picks = select_batch(model, pool, 5, strategy, random_state=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 24 * 2**20
+    assert_array_equal(picks, expected)

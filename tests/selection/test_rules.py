@@ -145,7 +145,7 @@ class TestEveryRule:
         assert not scores[5:].any()
 
     def test_a_pool_of_nothing_but_copies(self, model, data, strategy):
-        assert select_batch(model, data[0][:4], 2, strategy).tolist() == [0, 1]
+        assert sorted(select_batch(model, data[0][:4], 4, strategy)) == [0, 1, 2, 3]
 
     def test_pending_rows_are_anchors(self, model, data, pool, strategy):
         pending = select_batch(model, pool, 8, strategy, pending=pool[:30], random_state=0)
@@ -165,7 +165,7 @@ class TestEveryRule:
             (np.eye(3), 4, "larger than the pool"),
             (np.eye(3), 0, "batch_size"),
             (np.eye(2), 1, "2 features"),
-            (np.vstack([np.ones((20_000, 3)), [0, np.nan, 0]]), 1, "NaN"),
+            (np.vstack([np.ones((20_000, 3)), [0, np.inf, 0]]), 1, "infinity"),
         ],
     )
     def test_bad_input_is_named(self, model, strategy, rows, size, message):

@@ -1,14 +1,18 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.compose import make_column_transformer
+from scipy import sparse
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import BaggingRegressor, GradientBoostingRegressor, RandomForestRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -151,3 +155,76 @@ def test_a_pipeline_can_transform_the_validation_rows(data, pool):
         pipeline.fit(X[:60] + 50, y[:60], X_val=X[60:] + 50, y_val=y[60:])
     by_hand = small().fit(scale(X[:60] + 50), y[:60], X_val=scale(X[60:] + 50), y_val=y[60:])
     assert_allclose(pipeline[-1].jitter_, by_hand.jitter_)
+
+
+@pytest.mark.parametrize("strategy", ["variance_reduction", "max_variance", "lcmd", "random"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_rows_in_one_leaf_of_a_forest_are_no_copies(strategy, form):
+    X, pool = np.linspace(0.05, 0.95, 10)[:, None], np.linspace(0, 1, 1001)[:, None]
+    query = BatchQuery(RandomForestRegressor(10), 30, strategy, 0).fit(form(X), np.sin(6 * X[:, 0]))
+    picks = np.sort(query.select(form(pool)))
+    assert np.sum(np.diff(picks) == 1) <= 3
+    assert not np.isin(pool[picks].round(6), X.round(6)).any()
+    assert query.set_params(batch_size=1).select(form(np.r_[X, X[:1] + 1e-4])).tolist() == [10]
+
+
+def test_copies_do_not_fill_a_batch_in_the_order_of_the_pool(model, data):
+    assert select_batch(model, data[0], 10, random_state=0).max() > 20
+
+
+def test_a_bare_forest_needs_its_anchors(data):
+    forest = make_pipeline(StandardScaler(), RandomForestRegressor(5)).fit(
+        data[0][:70], data[1][:70]
+    )
+    with pytest.raises(ValueError, match="as anchors"):
+        select_batch(forest, data[0], 10)
+    assert sorted(select_batch(forest, data[0], 10, anchors=data[0][:70])) == list(range(70, 80))
+
+
+@pytest.mark.parametrize("model", [small(), RandomForestRegressor(5)])
+def test_rows_of_weight_zero_are_not_labelled(data, model):
+    query = BatchQuery(model).fit(*data, sample_weight=np.arange(80) < 70)
+    assert sorted(query.select(data[0])) == list(range(70, 80))
+
+
+@pytest.mark.parametrize("n_targets", [1, 2])
+@pytest.mark.parametrize("option", ["return_std", "return_cov"])
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        make_pipeline(StandardScaler(), GridSearchCV(small(), {}, cv=2)),
+        TransformedTargetRegressor(small(), transformer=StandardScaler()),
+    ],
+)
+def test_the_spread_comes_through_any_wrapper(data, pool, wrapped, option, n_targets):
+    y = np.c_[1000 * data[1] + 5, data[0][:, 0]][:, :n_targets].squeeze()
+    plain, query = small().fit(data[0], y), BatchQuery(wrapped).fit(data[0], y)
+    results = (model.predict(pool[:4], **{option: True}) for model in (query, plain))
+    for got, expected in zip(*results, strict=True):
+        assert_allclose(got, expected, rtol=1e-3)
+
+
+def test_validation_rows_and_groups_come_through_a_pipeline_to_a_query(data):
+    (X, y), groups = data, np.arange(80) // 8
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline("passthrough", BatchQuery(small()), transform_input=["X_val"])
+        for params in ({"X_val": X[60:], "y_val": y[60:]}, {"groups": groups[:60]}):
+            fitted = pipeline.fit(X[:60], y[:60], **params)[-1].estimator_
+            assert fitted.cv_rmse_ == small().fit(X[:60], y[:60], **params).cv_rmse_
+        search = GridSearchCV(pipeline, {}, cv=GroupKFold(2)).fit(X, y, groups=groups)
+    query = BatchQuery(make_pipeline("passthrough", small())).fit(X, y, groups=groups)
+    expected = small().fit(X, y, groups=groups).cv_rmse_
+    assert (
+        search.best_estimator_[-1].estimator_.cv_rmse_ == query.estimator_[-1].cv_rmse_ == expected
+    )
+    assert expected != small().fit(X, y).cv_rmse_
+
+
+def test_a_pyarrow_table_serves_as_a_frame_does(data, pool):
+    def picks(form):
+        X, y = form(frame(data[0])), form(pd.DataFrame({"y": data[1]}))
+        return BatchQuery(small(), random_state=0).fit(X, y).select(form(frame(pool)))
+
+    assert_array_equal(
+        picks(partial(pa.Table.from_pandas, preserve_index=False)), picks(pd.DataFrame)
+    )

@@ -32,16 +32,18 @@ class LCMD(Rule):
         rows = self.candidates(max(size, rows_in_memory(source.dtype.itemsize * width)), [])
         if not len(rows.positions):
             return rows
-        rows = rows.at(np.argsort(rows.positions))
         features = torch.empty(len(rows.keys), width, dtype=source.dtype, device=source.device)
-        for part, chunk in source.features(self.pool.inputs(rows.positions), False):
-            features[part] = chunk
+        done = 0
+        for inputs in self.pool.chunks(rows.positions):
+            for part, chunk in source.features(inputs, False):
+                features[done:][part] = chunk
+            done += len(inputs)
         chosen, scores = _greedy(features, self._centres(None), min(size, len(features)))
         return rows.at(chosen)._replace(scores=scores)
 
     def _centres(self, picked: np.ndarray | None) -> Tensor:
         problem = self.problem
-        inputs = [problem.first[:0], *problem.anchors] + ([] if picked is None else [picked])
+        inputs = [problem.pool.first[:0], *problem.anchors] + ([] if picked is None else [picked])
         features = problem.source.features(np.concatenate(inputs), problem.always_precise)
         chunks = [chunk for _, chunk in features]
         empty = torch.empty(0, problem.width, device=problem.source.device)
@@ -72,11 +74,14 @@ def _greedy(features: Tensor, centres: Tensor, size: int) -> tuple[np.ndarray, n
     features -= features.mean(dim=0)  # Less cancellation in the distances below.
     norms, tiny = squared_norm(features), torch.finfo(features.dtype).tiny
     distance.clamp_(min=tiny)  # Only picked rows are at zero.
+    rounding = 8 * torch.finfo(features.dtype).eps
     ahead: dict[int, Tensor] = {}
     chosen, scores = [], []
     for step in range(size):
         sizes = torch.bincount(owner, distance)
         best = int((distance * (owner == sizes.argmax())).argmax())
+        if distance.max() <= rounding * norms[best]:  # The rows are shuffled, and none is new.
+            best = int((distance > 0).int().argmax())
         if best not in ahead:
             likely = dict.fromkeys([best, *_likely_picks(distance, owner, sizes)])
             ahead = {row: ahead[row] for row in likely if row in ahead}

@@ -79,9 +79,9 @@ class Shortlisted(Rule):
     def _reference(self) -> np.ndarray:
         """The inputs of the rows whose variance should fall."""
         if (reference := self.problem.reference) is not None:
-            return reference.sample(_RANDOM_ROWS, self.problem.seed)
+            return reference.inputs(reference.sample(_RANDOM_ROWS, self.problem.seed))
         positions = self._random_rows.positions
-        return self.pool.inputs(positions) if len(positions) else self.problem.first
+        return self.pool.inputs(positions) if len(positions) else self.pool.first
 
     def _utilities(self, picked: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         scores = []

@@ -49,7 +49,7 @@ class VarianceReduction(Rule):
             rows = self.candidates(_LONG_LIST, picks)
             if not len(rows.positions):
                 break
-            psi = self._whiten(self.pool.inputs(rows.positions), basis)
+            psi = torch.cat([self._whiten(x, basis) for x in self.pool.chunks(rows.positions)])
             state = _State(importance, self.problem.posterior.jitter)
             chosen, scores = state.greedy(psi, min(n_picks, len(psi)))
             picks.append(rows.at(chosen)._replace(scores=scores))
@@ -58,7 +58,7 @@ class VarianceReduction(Rule):
     @cached_property
     def _sample(self) -> Tensor:
         """The features of z."""
-        return self.problem.features(self.problem.sample)
+        return torch.cat(list(map(self.problem.features, self.problem.sample())))
 
     @cached_property
     def _weighted_gram(self) -> Tensor:
