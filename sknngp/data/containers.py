@@ -7,12 +7,23 @@ import pandas as pd
 from scipy import sparse
 
 from sknngp.data.rows import Rows, column_names, count
-from sknngp.data.words import is_numeric
+from sknngp.data.words import is_numeric, numbers_in
 
 
 def select(table: Any, columns: list[Any]) -> Any:
     """Return these columns of a frame."""
     return table if columns == column_names(table) else table[columns]
+
+
+def check_same_order(first: Any, second: Any, names: str) -> None:
+    """Refuse two pandas objects that have the same index in different orders."""
+    if all(isinstance(each, pd.Series | pd.DataFrame) for each in (first, second)):
+        a, b = first.index, second.index
+        if not a.equals(b) and len(a) == len(b) and a.isin(b).all():
+            raise ValueError(
+                f"{names} are matched in order, but their indexes are in different orders. Sort "
+                "them alike, or pass the second as .to_numpy() if its order is right."
+            )
 
 
 def like(rows: Rows, template: Rows) -> Rows:
@@ -70,7 +81,7 @@ def _like_pandas(rows: Rows, template: pd.DataFrame) -> pd.DataFrame:
     # Stored rows come as plain values, and a column that holds only gaps has no type at all.
     for name, dtype in template.dtypes.items():
         if dtype.kind in "iuf" and rows[name].dtype.kind not in "biuf":
-            rows[name] = pd.to_numeric(rows[name])
+            rows[name] = numbers_in(rows[name], name)
         elif dtype.kind in "mM" or isinstance(dtype, pd.StringDtype | pd.BooleanDtype):
             rows[name] = rows[name].astype(dtype)
     return rows

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
 from sknngp.data.checks import check_targets
+from sknngp.data.containers import check_same_order
 from sknngp.data.rows import Rows, count
 from sknngp.loop.labels import Labels
 from sknngp.selection import BatchQuery
@@ -32,7 +33,10 @@ def check_positions(positions: Any, n_rows: int, repeats: bool = False) -> np.nd
     """Return positions in a pool of `n_rows`; distinct ones, unless they may be `repeats`."""
     values = np.atleast_1d(positions)
     if values.ndim != 1 or values.dtype.kind not in "iuf" or (values % 1 != 0).any():
-        raise ValueError(f"positions must be whole numbers, as ask returns; got {positions!r}.")
+        raise ValueError(
+            f"positions must be whole numbers, as ask returns; got {positions!r}. For ids, use "
+            "tell_frame."
+        )
     if len(unknown := values[(values < 0) | (values >= n_rows)]):
         raise ValueError(f"Unknown positions {unknown.tolist()}: the pool has {n_rows} rows.")
     if not repeats and len(np.unique(values)) < len(values):
@@ -85,6 +89,7 @@ def check_pair(X: Rows | None, y: Any, name: str) -> tuple[Rows, Labels] | None:
         raise ValueError(f"Pass both X_{name} and y_{name}, or neither.")
     if X is None or not count(X):
         return None
+    check_same_order(X, y, f"X_{name} and y_{name}")
     if name == "test":
         check_targets(y, count(X), "y_test")
     return X, Labels.of(y, count(X), f"y_{name}")

@@ -47,6 +47,11 @@ class State(NamedTuple):
         return len(self.y) + len(self.y_initial)
 
     @property
+    def n_targets(self) -> int | None:
+        """The number of targets, once a label has shown it."""
+        return self.y.shape[1] if self.n_labels else None
+
+    @property
     def waiting(self) -> np.ndarray:
         """The positions that were asked and have no label."""
         return np.union1d(self.pending, np.fromiter(self.failed, np.intp))
@@ -148,9 +153,10 @@ class Campaign:
     ) -> None:
         """Store labels. One that is merely `told` may not contradict or repeat an earlier one."""
         with self.writing() as draft:
+            self._refuse_stale(draft.ledger, positions)
             numbers = self.catalogue.enter(draft, positions)
             rows = [draft.ledger.rows[number] for number in numbers]
-            arranged = labels.arranged(draft, all(row.measurements for row in rows))
+            arranged = labels.arranged(draft, kind == "told" and all(r.measurements for r in rows))
             for position, number, row, label in zip(
                 positions, numbers, rows, arranged, strict=True
             ):
@@ -167,6 +173,7 @@ class Campaign:
     ) -> None:
         """Add a fact to rows that are in one of the `allowed` states."""
         with self.writing() as draft:
+            self._refuse_stale(draft.ledger, positions)
             for position, number in zip(
                 positions, self.catalogue.enter(draft, positions), strict=True
             ):
@@ -233,6 +240,19 @@ class Campaign:
             if tolerance.first_difference(cells, inputs[place]) is not None:
                 raise ValueError(f"The pool already has another row with the id {names[place]!r}.")
         return positions
+
+    def _refuse_stale(self, ledger: Ledger, positions: np.ndarray) -> None:
+        """Refuse a position that a pending row had before the pool was reordered."""
+        if not self.catalogue.ids:
+            return
+        rows = self.rows(ledger)
+        moved = {r.position: p for p, r in rows.items() if r.state == "pending" and r.position != p}
+        for position in sorted(moved.keys() & set(positions.tolist()) - rows.keys()):
+            raise ValueError(
+                f"The pool has changed since position {position} was asked: that row, "
+                f"{rows[moved[position]].id!r}, is now at {moved[position]}. Take the positions "
+                "from pending_ or to_frame, or use tell_frame."
+            )
 
     def _check_nothing_left_out(self) -> None:
         state = self.state()

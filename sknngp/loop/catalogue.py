@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sknngp.data.containers import concatenate, like, select
+from sknngp.data.containers import check_same_order, concatenate, like, select
 from sknngp.data.rows import Rows, column_names, count, sliceable
 from sknngp.loop.cells import MOST_CELLS, Inputs, inputs_of, row_shape, rows_from
 from sknngp.loop.database import StoreError
@@ -168,8 +168,12 @@ class Catalogue:
     def _use_ids(self, ids: Any) -> None:
         if np.ndim(ids) == 0:
             if ids not in column_names(self.X):
-                raise ValueError(f"ids={ids!r} is not one of the pool's columns.")
+                raise ValueError(
+                    f"ids={ids!r} is not one of the pool's columns; an index goes in as "
+                    "ids=pool.index."
+                )
             self.id_column, ids = ids, self.X[ids]
+        check_same_order(self.X, ids, "X_pool and ids")
         self.ids = Ids()
         self.ids.extend(Ids.checked(ids, len(self)))
 
@@ -213,7 +217,7 @@ class Catalogue:
         return row.position if row.position < len(self) else None
 
     def _compare(self, rows: dict[int, Row], found: dict[int, int]) -> dict[int, Inputs]:
-        """Refuse a touched row that differs, and take an untouched one out of `found`."""
+        """Refuse a row in use that differs, and take such a candidate out of `found`."""
         numbers, tolerance, news = sorted(found, key=found.__getitem__), None, {}
         positions = np.array([found[number] for number in numbers], dtype=np.intp)
         for number, now in zip(
@@ -224,12 +228,14 @@ class Catalogue:
             if stored is not None and stored != now:
                 tolerance = tolerance or self.tolerance()
                 difference = self._difference(row, found[number], stored, now, tolerance)
-                if difference and row.touched:
+                if difference and row.state not in ("unasked", "withdrawn"):
                     raise _different(difference)
-                if difference and row.id is None:
+                if difference and row.id is None and row.origin == "added":
                     del found[number]
                     continue
-            if stored is None or (stored != now and (not row.touched or fills_gap(stored, now))):
+                if difference:
+                    stored = None
+            if stored is None or (stored != now and fills_gap(stored, now)):
                 news[number] = now
         return news
 
@@ -238,7 +244,11 @@ class Catalogue:
     ) -> str | None:
         by_id = self.ids and row.id is not None
         which = f"the row {row.id!r}" if by_id else f"the row at position {position}"
-        advice = "" if by_id else " Without ids, rows may be added at the end only."
+        advice = " To correct a row's inputs, retract it first."
+        if not by_id:
+            advice += (
+                " If rows have moved, pass ids." if row.id else " Only with ids may rows move."
+            )
         column = tolerance.first_difference(stored, now)
         if isinstance(stored, str) or isinstance(now, str):
             return f"{which} has other values than it had.{advice}"

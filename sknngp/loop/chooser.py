@@ -17,6 +17,7 @@ from sknngp.loop.surrogate import Surrogate
 from sknngp.selection.problem import REFERENCE_ROWS
 from sknngp.selection.select import make_rule, pick
 from sknngp.selection.spread import DistanceKernel
+from sknngp.selection.unwrap import unwrap
 
 # A space offers so many fresh candidates, or for a large batch so many for each pick.
 _FRESH_ROWS, _FRESH_PER_PICK = 4096, 16
@@ -78,6 +79,16 @@ class Chooser:
                 if (positions := claims.reserve(picks[known], fresh)) is not None:
                     return positions
 
+    def check_new(self, X: Rows) -> None:
+        """Refuse candidates that the model cannot take, which would block every later ask."""
+        with self.surrogate.lock:
+            if self.surrogate.data is not None:
+                unwrap(self.surrogate.query).preprocessor(X)
+                return
+        state = self.campaign.state()
+        rows = concatenate(self._candidates(state, 1).rows, X)
+        rehearse(self.surrogate.query, rows, np.empty(0, np.intp), state.n_targets)
+
     def most_labels(self, n_rounds: int | None, max_labels: int | None) -> int | None:
         """Return how many labels a run can add, if anything bounds that."""
         state = self.campaign.state()
@@ -117,7 +128,7 @@ class Chooser:
                 0
             ]
         if not self._rehearsed:
-            rehearse(query, rows, picks, state.y.shape[1] if state.n_labels else None)
+            rehearse(query, rows, picks, state.n_targets)
             self._rehearsed = True
         return rows, picks
 

@@ -50,8 +50,8 @@ class Doubts:
         """Return the error that ends the run."""
         error = list(self.entries.values())[-1].failure.error
         error.add_note(
-            f"The oracle failed on {len(self.entries)} rows in a row, so it is taken to be down. "
-            "They stay pending, and the next run begins with them. If the rows themselves are at "
-            "fault, pass them to mark_failed."
+            f"The oracle failed on {len(self.entries)} rows in a row, so the fault is likely its "
+            "own. They stay pending, and the next run begins with them. If the rows themselves "
+            "are at fault, pass them to mark_failed."
         )
         return error

@@ -17,6 +17,12 @@ def replace_initial(draft: Draft, catalogue: Catalogue, X: Rows, labels: Labels)
     inputs, n_before = catalogue.inputs(X), len(stored)
     has_ids = catalogue.id_column in column_names(X)
     names = list(map(id_text, X[catalogue.id_column])) if has_ids else [None] * len(inputs)
+    ids = catalogue.ids
+    if both := [name for name in names if ids and name and ids.exactly(name) is not None]:
+        raise ValueError(
+            f"The initial row {both[0]!r} is in the pool too, and would be asked again. For "
+            "labelled rows of the pool, call tell."
+        )
     for place, (now, label) in enumerate(zip(inputs, labels.arranged(draft), strict=True)):
         row = ledger.rows[stored[place]] if place in stored else None
         if row is None or tolerance.first_difference(json.loads(row.inputs or ""), now) is not None:

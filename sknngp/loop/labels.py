@@ -28,6 +28,8 @@ class Labels(NamedTuple):
     @classmethod
     def of(cls, y: Any, n_rows: int, name: str = "y") -> "Labels":
         """Check the labels of several rows. Only named targets may be left out."""
+        if isinstance(y, dict) and not any(map(np.ndim, y.values())):
+            raise ValueError(f"For several rows, a dict as {name} holds a list for each target.")
         if isinstance(y, dict) or (isinstance(y, list) and y and hasattr(y[0], "keys")):
             y = pd.DataFrame(y if isinstance(y, dict) else list(map(dict, y)))
         names = _distinct(column_names(y))
@@ -48,10 +50,15 @@ class Labels(NamedTuple):
         names = _distinct(list(answer.keys()) if hasattr(answer, "keys") else column_names(answer))
         values = list(answer.values()) if isinstance(answer, dict) else answer
         refuse_non_numbers(values, "The oracle's answer")
-        row: np.ndarray = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan).reshape(1, -1)
+        try:
+            row: np.ndarray = np.ma.filled(np.ma.asarray(values, float), np.nan).reshape(1, -1)
+        except (TypeError, ValueError):
+            raise ValueError(f"The oracle returned {answer!r}; a label is numbers only.") from None
         labels = cls(row, names, _is_doubtful(answer))
-        if not row.size or not np.isfinite(row).all():
-            raise ValueError(f"The oracle returned {labels}; a label must be finite, not NaN.")
+        left_out = [v is None for v in values] if isinstance(answer, dict) else False
+        if not np.isfinite(row).any() or not (np.isfinite(row) | left_out).all():
+            shown = labels if answer is not None else None
+            raise ValueError(f"The oracle returned {shown}; a label must be finite, not NaN.")
         return labels
 
     def __str__(self) -> str:

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 from tqdm.auto import tqdm
 
-from sknngp.data.rows import Rows, count, sliceable
+from sknngp.data.rows import Rows, column_names, count, sliceable
 from sknngp.loop.arguments import (
     as_query,
     check_alignment,
@@ -141,6 +141,8 @@ class ActiveLearner:
         """
         if replace and repeat:
             raise ValueError("A label either replaces the old one or repeats it; pass only one.")
+        if self._catalogue.id_column in column_names(y):
+            raise ValueError("y has the column of ids. To match labels by id, use tell_frame.")
         checked = check_positions(positions, count(self.X_pool), repeat)
         if np.ndim(positions) == 0:
             labels = Labels.of_one(y)
@@ -187,7 +189,10 @@ class ActiveLearner:
         -------
         positions : ndarray
         """
-        return self._campaign.add(X, ids) if count(X) else np.empty(0, np.intp)
+        if not count(X):
+            return np.empty(0, np.intp)
+        self._chooser.check_new(self._catalogue.for_model(self._catalogue.conformed(X, "X")))
+        return self._campaign.add(X, ids)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a line for each label, and for each other row that was asked.

@@ -112,10 +112,12 @@ class Ids:
 
     def find(self, name: str) -> int | None:
         """Return the position of this id, even if a spreadsheet has made 7 of 007."""
-        if name in self._positions or (number := _decimal(name)) is None:
-            return self.exactly(name)
-        found = self._by_number.get(number, [])
+        found = [self._positions[name]] if name in self._positions else self.alike(name)
         return found[0] if len(found) == 1 else None
+
+    def alike(self, name: str) -> list[int]:
+        """Return the positions of the ids that are the same number as this one."""
+        return [] if (number := _decimal(name)) is None else self._by_number.get(number, [])
 
 
 def _decimal(name: str) -> Decimal | None:

@@ -48,8 +48,8 @@ def rehearse(query: BatchQuery, pool: Rows, batch: np.ndarray, n_targets: int | 
                 pass
     except Exception as error:
         error.add_note(
-            "This comes from a trial of the model on the pool, with made-up labels. Nothing has "
-            "been asked yet."
+            "This comes from a trial of the model on the pool, with made-up labels. Nothing "
+            "was stored."
         )
         raise
 

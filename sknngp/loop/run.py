@@ -172,5 +172,11 @@ class Run:
             idle = [*self.queue, *self.doubts.entries, *(call.position for call in here)]
             self.inbox.claims.note("released", dict.fromkeys(idle))
         self.inbox.close(patience)
+        with suppress(StoreError):  # A broken executor refuses new calls before it ends the old.
+            late = self.inbox.outcomes(wait=False)
+            crashed = [
+                call.position for call, end in late if isinstance(end, Failure) and end.fatal
+            ]
+            self.inbox.claims.note("crashed", dict.fromkeys(crashed))
         self.inbox.save()
         self._warn()

@@ -1,6 +1,8 @@
 """Taking back a campaign's table after a person has filled it in."""
 
 import math
+import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,7 @@ class Sheet:
         if names.position not in self.columns and names.id not in self.columns:
             wanted = " or ".join(repr(name) for name in (names.id, names.position) if name)
             raise ValueError(f"The frame needs the column {wanted}; it has {list(self.columns)}.")
+        self.n_seen: Counter[tuple[int, int, float]] = Counter()
         self.n_lines, self.targets = len(frame), self._targets()
 
     def store(self) -> np.ndarray:
@@ -53,23 +56,37 @@ class Sheet:
             shown, n_more = problems[:_MOST_PROBLEMS_SHOWN], len(problems) - _MOST_PROBLEMS_SHOWN
             more = [f"and {n_more} more."] if n_more > 0 else []
             raise ValueError("\n  ".join(["Nothing was stored.", *shown, *more]))
+        if not told and (
+            unread := [
+                n for n in self._their_columns() if n not in self.targets and self._holds_numbers(n)
+            ]
+        ):
+            warnings.warn(
+                f"The frame has no new label in {self.targets}. Its columns {unread} hold numbers, "
+                "but were taken for notes.",
+                stacklevel=3,
+            )
         return np.array(list(dict.fromkeys(told)), dtype=np.intp)
 
     def _targets(self) -> list[str]:
-        """Return the columns of labels. Before any label, a person may have named their own."""
-        names, ledger = self.names, self.draft.ledger
-        ours = {names.id, names.position, *names.inputs, *names[-4:], *names.targets}
-        theirs = [n for n in self.columns if n not in ours and not n.startswith("Unnamed: ")]
-        filled = any(value is not None for value in self.columns.get(names.targets[0], ()))
-        if not ledger.n_targets and not filled and any(map(self._holds_numbers, theirs)):
-            own = [n for n in theirs if self._holds_numbers(n) or set(self.columns[n]) == {None}]
+        """Return the columns of labels. Before any label, a person's own may replace "target"."""
+        targets, theirs = self.names.targets, self._their_columns()
+        lacking = [name for name in targets if name not in self.columns]
+        numbers = list(filter(self._holds_numbers, theirs))
+        if lacking and numbers and not self.draft.ledger.n_targets:
+            own = [name for name in theirs if name in numbers or set(self.columns[name]) == {None}]
             self.draft.add(None, "targets", own)
             return own
-        if len(names.targets) == 1 and names.targets[0] not in self.columns and "target" in theirs:
+        if lacking and len(targets) == 1 and "target" in theirs:
             return ["target"]  # The sheet was made before the target had a name.
-        if not set(names.targets) & self.columns.keys():
-            raise ValueError(f"The frame has none of the columns of labels, {names.targets}.")
-        return names.targets
+        if lacking == targets or (lacking and numbers):
+            raise ValueError(f"The frame lacks the columns of labels {lacking}; it has {theirs}.")
+        return targets
+
+    def _their_columns(self) -> list[str]:
+        names = self.names
+        ours = {"index", names.id, names.position, *names.inputs, *names[-4:], *names.targets}
+        return [n for n in self.columns if n not in ours and not n.startswith("Unnamed: ")]
 
     def _holds_numbers(self, name: str) -> bool:
         return bool(pd.to_numeric(pd.Series(self.columns[name]), errors="coerce").notna().any())
@@ -95,9 +112,13 @@ class Sheet:
         if name and place is None and name in {ledger.rows[n].id for n in ledger.initial}:
             return None
         if name and ids:
-            if (position := ids.find(name)) is None:
+            # Once they have been read as numbers, 1.1 and 1.10 can be told apart by position only.
+            alike = [] if isinstance(line[self.names.id or ""], str) else ids.alike(name)
+            if len(alike) > 1 and place not in alike:
+                raise ValueError("as a number, this id fits several rows. Read the ids as text.")
+            if (position := place if len(alike) > 1 else ids.find(name)) is None:
                 raise ValueError("no row has this id.")
-            return position
+            return int(position)
         if place is None:
             return None
         if _number(place, self.names.position) not in range(len(self.catalogue)):
@@ -109,8 +130,8 @@ class Sheet:
         stored = (ledger.padded(ledger.rows[n].measurements[0].label) for n in ledger.initial)
         if not any(all(map(_unchanged, label, old)) for old in stored):
             raise ValueError(
-                "it has no id or position, and is no initial row as it was stored. Change those "
-                "through y_initial, and add new rows with add_candidates."
+                "it is not in the pool, and no initial row has this label. Change those through "
+                "y_initial, and add new rows with add_candidates."
             )
 
     def _check_inputs(self, line: dict[str, Any], position: int) -> None:
@@ -123,7 +144,7 @@ class Sheet:
         if (column := self.tolerance.first_difference(stored, now)) is not None:
             raise ValueError(
                 f"{self.names.inputs[column]!r} is {now[column]!r}, but the pool has "
-                f"{stored[column]!r}. If the label does belong to this row, drop that column."
+                f"{stored[column]!r}. If the label does belong to the pool's row, drop that column."
             )
 
     def _news(self, label: Label, row: Row) -> Label:
@@ -131,12 +152,16 @@ class Sheet:
         padded, news = self.draft.ledger.padded, list(label)
         for target, (name, value) in enumerate(zip(self.targets, label, strict=True)):
             earlier = [v for m in row.measurements if (v := padded(m.label)[target]) is not None]
-            if value is None or any(_unchanged(value, old) for old in earlier):
+            same = [old for old in earlier if _unchanged(value, old)]
+            if value is not None and same and len(earlier) > 1:  # Each repeat has one line.
+                self.n_seen[key := (row.position, target, same[0])] += 1
+                same = same[self.n_seen[key] - 1 :]
+            if value is None or same:
                 news[target] = None
             elif earlier:
                 raise ValueError(
-                    f"{name!r} has changed from {earlier[0]!r} to {value!r}. To correct it, or to "
-                    "add a measurement, call tell with replace=True or repeat=True."
+                    f"{name!r} has changed from {' and '.join(map(repr, earlier))} to {value!r}. "
+                    "To correct it or add a measurement, call tell with replace or repeat."
                 )
             elif any(_unchanged(value, padded(old)[target]) for old in row.withdrawn):
                 raise ValueError(f"the label {value!r} was withdrawn. To bring it back, call tell.")

@@ -94,7 +94,9 @@ def _values(name: str, spec: Any, quantiles: np.ndarray) -> Any:
             raise ValueError(f"The distribution of {name!r} has invalid parameters.")
         return values.astype(int) if hasattr(getattr(spec, "dist", spec), "pmf") else values
     if isinstance(spec, tuple):
-        numbers = len(spec) == 2 and all(isinstance(end, Real) for end in spec)
+        numbers = len(spec) == 2 and all(
+            isinstance(e, Real) and not isinstance(e, bool) for e in spec
+        )
         if not (numbers and -np.inf < spec[0] < spec[1] < np.inf):
             raise ValueError(
                 f"The range of {name!r} must be two finite numbers, the lower first; got {spec}. "

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -74,6 +75,12 @@ class Surrogate:
         if data is not None:
             with self.timing("fit_seconds"):
                 (self.query.refit if warm and self._goes_on() else self.query.fit)(*data)
+        elif state.n_labels:
+            warnings.warn(
+                f"There is no model yet, since it needs labels of all of {state.targets}. Until "
+                "then batches are spread over the pool, and no stop rule fires.",
+                stacklevel=2,
+            )
         self.data, self.record = data, {}
         self._revision, self._n_amendments = state.revision, state.n_amendments
         return data is not None

@@ -36,11 +36,11 @@ def test_a_bad_row_costs_that_row_only(pool, n_jobs):
 
 
 def test_a_nan_fails_the_row_and_the_reason_keeps_the_other_values():
-    answers = iter([{"u": 0.1234567890123456, "v": np.nan}, {"u": 1, "v": 2}, {"v": 3}])
+    answers = iter([{"u": 0.1234567890123456, "v": np.nan}, {"u": 1, "v": None}, {"v": 3}])
     learner = run(stored(batch_size=3), lambda row: next(answers), 1)
     (reason,) = learner.failed_.values()
     assert "{'u': 0.1234567890123456, 'v': nan}" in reason
-    np.testing.assert_array_equal(learner.labels()[1], [[1, 2], [np.nan, 3]])
+    np.testing.assert_array_equal(learner.labels()[1], [[1, np.nan], [np.nan, 3]])
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 7])

@@ -112,9 +112,9 @@ def test_lines_that_belong_to_no_row_are_refused(learner):
         "no row has this id|no such position": frame.assign(**{key: 999}),
         "but the pool has": frame.assign(**{key: frame[key].to_numpy()[::-1]}),
         "has changed": pd.concat([frame, frame.assign(target=2.0)]),
-        "no initial row": learner.to_frame()[:1].assign(target=5.0),
+        "no initial row has": learner.to_frame()[:1].assign(target=5.0),
         "needs the column": frame[["heat", "target"]],
-        "none of the columns": frame.rename(columns={"target": "yield"}),
+        "lacks the columns": frame.rename(columns={"target": "yield"}),
     }
     for message, sheet in cases.items():
         with pytest.raises(ValueError, match=message):
@@ -142,6 +142,27 @@ def test_ids_find_their_rows_after_the_pool_is_reordered(tmp_path):
 def test_a_person_may_name_the_targets_in_the_first_sheet_and_fill_them_in_turn():
     learner = stored(None, POOL, 2)
     learner.ask()
-    learner.tell_frame(learner.to_frame().assign(u=[1, 2], v=np.nan, notes=["ok", "late"]))
-    learner.tell_frame(learner.to_frame().assign(v=[np.nan, 4]))
+    sheet = learner.to_frame().assign(u=[1, 2], v=np.nan, notes=["ok", "late"])
+    with pytest.warns(UserWarning, match=r"\['u'\] hold numbers, but were taken for notes"):
+        assert len(learner.tell_frame(sheet)) == 0
+    learner.tell_frame(sheet.drop(columns="target"))
+    sheet = learner.to_frame().assign(v=[np.nan, 4])
+    with pytest.raises(ValueError, match=r"lacks the columns of labels \['v'\]"):
+        learner.tell_frame(sheet.rename(columns={"v": "v (%)"}))
+    learner.tell_frame(sheet.assign(furnace=[1, 2]))
     assert_array_equal(learner.to_frame()[["u", "v"]], [[1, np.nan], [2, 4]])
+
+
+def test_a_repeat_that_was_changed_into_another_is_a_change(learner):
+    sheet = learner.to_frame()
+    sheet.loc[sheet.position == 4, "target"] = 1 / 3
+    with pytest.raises(ValueError, match="has changed"):
+        learner.tell_frame(sheet)
+
+
+def test_ids_that_are_one_number_are_told_apart_by_position():
+    learner = stored(None, POOL[:2], ids=["1.1", "1.10"])
+    sheet = pd.DataFrame({"id": [1.1], "position": [1], "target": [5]})
+    with pytest.raises(ValueError, match="several rows"):
+        learner.tell_frame(sheet.drop(columns="position"))
+    assert learner.tell_frame(sheet).tolist() == [1]

@@ -89,6 +89,8 @@ def test_a_change_that_makes_no_sense_is_refused_whole(method, position, message
 def test_a_named_target_that_is_left_out_may_come_later(pool):
     learner = campaign(pool)
     learner.tell(range(6), pd.DataFrame({"u": pool[:6, 0]}))
+    with pytest.raises(ValueError, match="targets so far"):
+        learner.tell(0, {"U": 1}, replace=True)
     learner.tell([0, 1, 2], {"v": pool[:3, 1]})
     learner.tell(3, {"v": 7, "u": pool[3, 0]})
     learner.tell([6, 7], [{"v": 1.0}, {"u": 2.0, "v": None}])
@@ -108,7 +110,8 @@ def test_a_named_target_that_is_left_out_may_come_later(pool):
 def test_a_model_waits_for_every_target_and_one_that_needs_whole_rows_gets_those(pool):
     for learner, n_rows in [(campaign(pool, model=small()), 2), (stored(None, pool), 1)]:
         learner.tell(0, {"u": 1, "v": None})
-        assert len(learner.ask())
+        with pytest.warns(UserWarning, match="no model yet"):
+            assert len(learner.ask())
         with pytest.raises(NotFittedError, match="Some target"):
             learner.predict(pool)
         learner.tell(1, {"u": 2, "v": 3})

@@ -219,3 +219,11 @@ def test_text_is_judged_on_the_pool_and_not_on_the_labelled_rows():
     assert len(learner.ask()) == 5
     with pytest.raises(ValueError, match=r"'ligand'.*such as 'L0'.*ids"):
         campaign(table[:120])
+
+
+@pytest.mark.parametrize("n_rounds", [0, 1])
+def test_a_candidate_that_the_model_cannot_take_is_not_added(pool, n_rounds):
+    learner = run(campaign(pool), np.sum, n_rounds)
+    with pytest.raises(ValueError, match="infinity"):
+        learner.add_candidates([[0, 0, np.inf]])
+    assert (len(learner.X_pool), len(learner.ask())) == (300, 5)

@@ -215,3 +215,32 @@ def test_rows_too_large_to_copy_are_known_by_a_digest(path):
         stored(path, pool[3:])
     with pytest.raises(StoreError, match="Pass X_initial"):
         stored(path, pool[2:])
+
+
+def test_positions_from_before_the_pool_was_cut_down_are_refused(path):
+    batch = stored(path, NAMED, 4, ids="name").ask()
+    learner = stored(path, NAMED[1:])
+    with pytest.raises(ValueError, match="has changed since position"):
+        learner.tell(batch, [1, 2, 3, 4])
+    learner.tell(batch - 1, [1, 2, 3, 4])
+    assert len(learner.pending_) == 0
+
+
+@pytest.mark.parametrize("ids", ["name", None])
+def test_a_withdrawn_rows_inputs_may_be_corrected(path, ids):
+    begin(path, NAMED, ids=ids).retract(3)
+    stored(path, NAMED.assign(heat=NAMED.heat.mask(NAMED.index == 3, 441))).tell(3, 30.0)
+    assert read_store(path).set_index("position").heat[3] == 441
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ids": NAMED.name[::-1]}, "different orders"),
+        ({"X_initial": NAMED[:3], "y_initial": NAMED.heat[:3][::-1]}, "different orders"),
+        ({"X_initial": NAMED[:3], "y_initial": [1, 2, 3], "ids": "name"}, "'000' is in the pool"),
+    ],
+)
+def test_rows_that_do_not_go_with_their_ids_or_labels_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        stored(None, NAMED, **options)
