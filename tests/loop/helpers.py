@@ -4,6 +4,7 @@ import multiprocessing
 import zlib
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
 from sknngp import ActiveLearner, BatchQuery
@@ -11,8 +12,9 @@ from sknngp.data.containers import flat_table
 from tests.helpers import small
 
 POOL = np.arange(6000.0).reshape(-1, 2)
+FIXTURE_POOL = pd.DataFrame({"x": np.arange(12) / 4, "kind": ["a", "é", None] * 4})
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["sknngp"])
+processes.set_forkserver_preload(["sknngp", "pytest", __name__])
 
 
 class Constant(BaseEstimator):
@@ -42,3 +44,12 @@ def stored(path=None, pool=POOL, batch_size=20, **options):
 
 def run(learner, oracle=np.sum, *args, **options):
     return learner.run(oracle, *args, verbose=False, **options)
+
+
+def check_format_1(learner):
+    positions, y = learner.labels()
+    assert positions.tolist() == [5, 0, 11]
+    assert y.tolist() == [[-40.123456789012344, 1.0], [0.1, 2.0], [1e-300, 3.0]]
+    assert learner.pending_.tolist() == [2, 3]
+    assert learner.failed_ == {7: "no convergence"}
+    assert learner.history_ == [{"round": 0, "n_labels": 3, "pool_variance": 0.5}]

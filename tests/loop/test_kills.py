@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sknngp import Space, read_store
-from tests.loop.helpers import POOL, processes, run, stored
-from tests.loop.test_store import FIXTURE_POOL, check_format_1
+from tests.loop.helpers import FIXTURE_POOL, POOL, check_format_1, processes, run, stored
 
 N_KILLS = int(os.environ.get("SKNNGP_KILLS", "6"))
 

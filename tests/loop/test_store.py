@@ -17,10 +17,8 @@ from sknngp import ActiveLearner, BatchQuery, read_store
 from sknngp.loop import StoreError
 from sknngp.loop.fingerprint import fingerprint
 from tests.helpers import small
-from tests.loop.helpers import POOL, processes, run
+from tests.loop.helpers import FIXTURE_POOL, POOL, check_format_1, processes, run
 from tests.loop.helpers import stored as campaign
-
-FIXTURE_POOL = pd.DataFrame({"x": np.arange(12) / 4, "kind": ["a", "é", None] * 4})
 
 
 def fixture(version, folder):
@@ -115,15 +113,6 @@ def test_the_fingerprint_sees_values_and_not_containers():
     tables = pd.DataFrame(mixed), pd.DataFrame(mixed).convert_dtypes(), pl.DataFrame(mixed)
     assert len({fingerprint(table, 2) for table in tables}) == 1
     assert fingerprint(tables[0].assign(kind=["b", None]), 2) != fingerprint(tables[0], 2)
-
-
-def check_format_1(learner):
-    positions, y = learner.labels()
-    assert positions.tolist() == [5, 0, 11]
-    assert y.tolist() == [[-40.123456789012344, 1.0], [0.1, 2.0], [1e-300, 3.0]]
-    assert learner.pending_.tolist() == [2, 3]
-    assert learner.failed_ == {7: "no convergence"}
-    assert learner.history_ == [{"round": 0, "n_labels": 3, "pool_variance": 0.5}]
 
 
 def test_a_version_1_store_opens_whole_and_then_bears_rounding(tmp_path):
