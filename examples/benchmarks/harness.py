@@ -117,6 +117,8 @@ def geometric_mean(ratios: pd.Series, digits: int = 3) -> str:
     """Return the geometric mean of ratios indexed by seed, with its standard error over seeds."""
     logs = np.log(ratios.dropna()).groupby("seed").mean()
     mean = np.exp(logs.mean())
+    if mean < 10.0 ** (1 - digits):
+        return f"{mean:.0e}"
     return f"{mean:.{digits}f}" + (f" ± {mean * logs.sem():.{digits}f}" if len(logs) > 1 else "")
 
 

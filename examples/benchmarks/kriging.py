@@ -133,9 +133,14 @@ def report_simulators(results: pd.DataFrame) -> None:
             {n: runs_to_match(rmse, n, n_labels) for n in names}
         )
         harness.show(f"RMSE over the best Kriging's, at {n_labels}", pd.DataFrame(table).loc[names])
-        smooth = {m: r.drop(simulators.DISCONTINUOUS, errors="ignore") for m, r in ratios.items()}
+        smooth = {
+            m: r.drop(simulators.DISCONTINUOUS, level="name", errors="ignore")
+            for m, r in ratios.items()
+        }
         summary[n_labels] = {m: harness.geometric_mean(r) for m, r in smooth.items()}
-        estimates = chosen.cv_rmse.drop(simulators.DISCONTINUOUS, errors="ignore")
+        by_name = np.exp(np.log(smooth["chosen"]).groupby("name").mean())
+        summary[n_labels]["chosen, median problem"] = f"{by_name.median():.2f}"
+        estimates = chosen.cv_rmse.drop(simulators.DISCONTINUOUS, level="name", errors="ignore")
         quantiles = estimates.quantile([0.1, 0.5, 0.9]).map("{:.2f}".format)
         summary[n_labels]["cv_rmse over RMSE: 10%, median, 90%"] = ", ".join(quantiles)
     harness.show("Geometric means, without the discontinuous function", pd.DataFrame(summary).T)
