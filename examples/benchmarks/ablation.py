@@ -25,7 +25,6 @@ from sknngp.models.kriging import kriging_members
 MODELS = {
     "stack": NNGPRegressor,
     "network": partial(NNGPRegressor, members="network"),
-    "weighted": partial(NNGPRegressor, members="network"),
 }
 
 
@@ -44,7 +43,6 @@ SUITES = {
     "network, 30": ("network", ten(30), 3),
     "network, simulators": ("network", [(name, 110) for name in simulators.THIRTEEN], 1),
     "network, 100 columns": ("network", [("wide", n) for n in (150, 200, 300, 400)], 1),
-    "one heavy row": ("weighted", ten(300), 1),
     "network, naval": ("network", [("uci_splits:naval", n) for n in (3000, 4000)], 1),
 }
 
@@ -116,7 +114,7 @@ SWITCHES = {
     "tempered likelihood": ("network, 30", {"models.calibration._TEMPERING": 1}),
     "Student's variance": ("network, 30", {"models.calibration._student_scale": lambda n: 1}),
     "errors revised after the last cycle": (
-        "one heavy row",
+        "tables, 1,000",
         {"models.network._revised": unrevised},
     ),
 }
@@ -144,10 +142,9 @@ def problem(name: str, n_labels: int, seed: int, data_dir) -> tuple:
 
 def job(switch, model, name, n_labels, seed, *, data_dir, quick) -> list[dict]:
     X, y, X_test, y_test = problem(name, n_labels, seed, data_dir)
-    weight = np.r_[1000, np.ones(len(y) - 1)] if model == "weighted" else None
     model = MODELS[model](random_state=seed, **(harness.QUICK if quick else {}))
     with switched_off(switch):
-        mean, std = model.fit(X, y, weight).predict(X_test, return_std=True)
+        mean, std = model.fit(X, y).predict(X_test, return_std=True)
     return [
         {
             "log_rmse": np.log(harness.errors(mean, y_test)["rmse"]),

@@ -86,7 +86,7 @@ def numbers_in(column: Any, name: Any) -> np.ndarray:
     """Return a column as floats, with NaN for gaps."""
     if not is_numeric(column.dtype) and (words := _not_numbers(column)).size:
         raise ValueError(f"Column {name!r} of X should hold numbers, but has {words[0]!r}.")
-    values = pd.to_numeric(pd.Series(np.asarray(column)).replace({pd.NA: np.nan}))
+    values = pd.to_numeric(pd.Series(np.asarray(column)), errors="coerce")
     return values.to_numpy(float, na_value=np.nan)
 
 
