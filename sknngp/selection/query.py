@@ -135,8 +135,9 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         estimator.fit(X, y, **fit_params)
         unwrap(estimator)  # An estimator without a kernel fails now, not after the labelling.
         for name, weight in fit_params.items():
-            if name.rpartition("__")[2] == "sample_weight" and not np.all(weight):
-                labelled = take(sliceable(labelled), np.flatnonzero(weight))
+            weighs = name.rpartition("__")[2] == "sample_weight" and weight is not None
+            if weighs and not (kept := np.asarray(weight) != 0).all():
+                labelled = take(sliceable(labelled), np.flatnonzero(kept))
         self.estimator_, self.X_labelled_ = estimator, sliceable(labelled)
         return self
 

@@ -111,12 +111,11 @@ def test_results_follow_the_units_of_the_data(make, data, pool):
 
 
 def test_several_targets(make, data, pool):
-    model = make().fit(
-        data[0], np.column_stack([data[1], 1e6 * np.abs(data[0][:, 0] * data[0][:, 1])])
-    )
+    y, units = np.column_stack([data[1], np.abs(data[0][:, 0] * data[0][:, 1])]), [1, 2**20]
+    model = make().fit(data[0], y * units)
     mean, std = both(model, pool)
     assert mean.shape == model.posterior_variance(pool).shape == (300, 2)
-    assert 1e5 < np.median(std[:, 1] / std[:, 0]) < 1e7
+    assert_allclose(std / units, both(make().fit(data[0], y), pool)[1], rtol=1e-3)
     assert_allclose(np.diagonal(model.predict(pool, return_cov=True)[1]).T, std**2)
     assert model.sample_y(pool, 7).shape == (300, 2, 7)
     assert model.kernel_features(pool).shape[:2] == (300, *model.jitter_.shape)

@@ -11,7 +11,7 @@ from sknngp.nn.bayesian import GaussianNetwork, MeanFieldLinear
 from sknngp.nn.callbacks import StopAfterWarnings
 from sknngp.nn.losses import NegativeELBO
 from sknngp.nn.recipe import Recipe
-from tests.helpers import WITH_STACK, small
+from tests.helpers import WITH_STACK, small, smooth
 
 
 class Rates(Callback):
@@ -24,14 +24,15 @@ class Rates(Callback):
             self.sizes.append(len(batch[1]))
 
 
-def test_the_papers_rate_decays_in_steps_to_a_floor(data):
+def test_the_papers_rate_decays_in_steps_to_a_floor(data, pool):
     recipe = {
         "learning_rate": 0.01,
         "lr_decay": 0.5,
         "lr_decay_steps": 2,
         "min_learning_rate": 0.002,
     }
-    small(**recipe, max_steps=8, batch_size=20, callbacks=[seen := Rates()]).fit(*data, None, *data)
+    model = small(**recipe, max_steps=8, batch_size=20, callbacks=[seen := Rates()])
+    model.fit(*data, X_val=pool, y_val=smooth(pool))
     assert_allclose(seen.rates, [0.01, 0.01, 0.005, 0.005, 0.0025, 0.0025, 0.002, 0.002])
     assert seen.sizes == [20] * 8
 
@@ -57,10 +58,10 @@ def test_l2_shrinks_the_weights(data):
     assert shrunk.module_[-1].weight.norm() < plain.module_[-1].weight.norm() / 2
 
 
-def test_a_skorch_scheduler_replaces_ours(data):
+def test_a_skorch_scheduler_replaces_ours(data, pool):
     callbacks = [LRScheduler("StepLR", step_size=1, gamma=0.5), seen := Rates()]
     small(max_steps=3, batch_size=80, learning_rate=0.1, callbacks=callbacks).fit(
-        *data, None, *data
+        *data, X_val=pool, y_val=smooth(pool)
     )
     assert_allclose(seen.rates, [0.1, 0.05, 0.025])
 
