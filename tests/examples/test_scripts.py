@@ -17,7 +17,7 @@ def test_gallery_draws(script, short_training):
 
 def test_quickstart(capsys, short_training):
     importlib.import_module("quickstart").main(
-        ["--rounds=2", "--seeds=1", "--batch-size=20", "--test-runs=20"]
+        ["--rounds=2", "--seeds=1", "--batch-size=20", "--test-runs=20", "--jobs=1"]
     )
     printed = capsys.readouterr().out
     assert all(word in printed for word in ("minutes", "Kriging", "Diamond", "ratio"))
