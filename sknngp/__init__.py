@@ -1,5 +1,6 @@
 """Uncertainty and batch active learning for neural networks, as scikit-learn estimators."""
 
+from sknngp.data.outliers import OutlierWarning
 from sknngp.estimators import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
 from sknngp.loop import ActiveLearner, Space, read_store
 from sknngp.nn.callbacks import ScoreOverTime
@@ -13,6 +14,7 @@ __all__ = [
     "BayesianMLPRegressor",
     "NNGPRegressor",
     "NeuralLinearRegressor",
+    "OutlierWarning",
     "ScoreOverTime",
     "Space",
     "read_store",

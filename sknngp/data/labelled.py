@@ -22,6 +22,14 @@ class Labelled(NamedTuple):
             self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows]
         )
 
+    def without(self, labels: np.ndarray, whole_rows: bool) -> tuple[np.ndarray, "Labelled"]:
+        """Leave out a mask of labels, or their whole rows; return the rows left, and their data."""
+        if not labels.any():
+            return np.arange(len(self.y)), self
+        gone = labels.any(axis=1) if whole_rows else (labels | ~self.measured).all(axis=1)
+        kept = np.flatnonzero(~gone)
+        return kept, self._replace(y=np.where(labels, np.nan, self.y)).take(kept)
+
     @property
     def measured(self) -> np.ndarray:
         """A mask of the labels that exist, of shape (n_rows, n_targets)."""

@@ -18,14 +18,16 @@ from sknngp.data.checks import check_device, check_groups
 from sknngp.data.encoder import Encoder
 from sknngp.data.folds import copy_groups, make_folds, merged
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import Rows, count, row_keys
+from sknngp.data.rows import Rows, count
 from sknngp.estimators.predictor import Predictor
+from sknngp.estimators.screening import screened, validation_rows
 from sknngp.kernels import Kernel
 from sknngp.models.belief import Member, Task
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import Inference
 from sknngp.models.process import NetworkProcess
 from sknngp.models.stack import Stack, StackBelief
+from sknngp.models.suspects import Suspects
 from sknngp.nn.architectures import Layers
 from sknngp.nn.mlp import ACTIVATIONS
 from sknngp.nn.recipe import TrainingParameters
@@ -84,7 +86,8 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
             Numbers on any scale. The built-in network also takes gaps, and a frame's columns of
             categories or text. A module of your own may take more dimensions.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
-            NaN in one of several targets means that it was not measured.
+            NaN in one of several targets means that it was not measured. Gross outliers are set
+            aside, with a warning.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight in the loss. Rows of weight zero are left out altogether.
         X_val, y_val : array-like, optional
@@ -100,22 +103,26 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         """
         self._validate_params()
         device = check_device(self.device)
-        encoder, data = Encoder.fit(type(self), X, y, sample_weight, tables=self._built_in)
-        valid = _validation_rows(encoder, data, X_val, y_val)
+        encoder, given = Encoder.fit(type(self), X, y, sample_weight, tables=self._built_in)
+        positions = _weighted_positions(count(X), sample_weight)
+        outliers, valid = screened(given, validation_rows(encoder, given, X_val, y_val), positions)
+        kept, data = given.without(outliers, whole_rows=not self._takes_missing_targets)
+        groups = _groups(data, groups, count(X), positions[kept])
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
         network = self._network(device)
         warm = self.warm_start and hasattr(self, "belief_") and encoder.is_like(self.encoder_)
         if warm and isinstance(network, Network):
             network = network.resuming(self.belief_.network, data)
-        groups = _groups(data, groups, count(X), sample_weight)
-        stack = Stack(network, self._other_members(data, groups), self.calibrate)
+        others = self._other_members(data, groups)
+        stack = Stack(network, others, self.calibrate, Suspects.of(given, outliers))
         folds = self._folds(stack, data, groups, seed) if valid is None else []
 
+        record = encoder, given.X, positions[outliers.any(axis=1)]
         with progress_bar(bool(self.verbose)) as progress, seeded_training(seed, device):
-            snapshot = partial(self._fitted_copy, encoder, data)
+            snapshot = partial(self._fitted_copy, record)
             belief = stack.fit(Task(data, groups, folds, valid, seed, progress, snapshot))
-        return self._keep(encoder, data, belief)
+        return self._keep(*record, belief)
 
     def _folds(
         self, stack: Stack, data: Labelled, groups: np.ndarray, seed: int
@@ -134,8 +141,10 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         goes_on = isinstance(network, Network) and network.goes_on(data, folds)
         return folds[-1:] if goes_on and (self.early_stopping or self._built_in) else []
 
-    def _fitted_copy(self, encoder: Encoder, data: Labelled, belief: StackBelief) -> Self:
-        return copy.copy(self)._keep(encoder, data, belief)
+    def _fitted_copy(
+        self, record: tuple[Encoder, np.ndarray, np.ndarray], belief: StackBelief
+    ) -> Self:
+        return copy.copy(self)._keep(*record, belief)
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -154,6 +163,11 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
     @property
     def _built_in(self) -> bool:
         """Whether the network is ours, whose regularisation follows the held-out error."""
+        return True
+
+    @property
+    def _takes_missing_targets(self) -> bool:
+        """Whether the loss is ours, which can leave out one target of a row."""
         return True
 
     def __sklearn_tags__(self) -> Any:
@@ -175,45 +189,19 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         return Inference(kernel, process, self.jitter, heteroscedastic, self.calibrate, device)
 
 
-def _groups(data: Labelled, given: Any, n_rows: int, weight: Any) -> np.ndarray:
+def _weighted_positions(n_rows: int, weight: Any) -> np.ndarray:
+    """Return the positions of the rows whose weight is not zero."""
+    return np.flatnonzero(np.broadcast_to(1 if weight is None else np.asarray(weight), n_rows))
+
+
+def _groups(data: Labelled, given: Any, n_rows: int, positions: np.ndarray) -> np.ndarray:
     """Return the sets of rows to hold out together: copies, near-copies and the user's groups."""
     if given is None:
         return copy_groups(data.X)
-    given = check_groups(given, n_rows)
-    if len(data.y) < n_rows:
-        given = given[np.flatnonzero(weight)]
-    groups = merged(copy_groups(data.X), given)
+    groups = merged(copy_groups(data.X), check_groups(given, n_rows)[positions])
     if len(np.unique(groups)) < 2:
         raise ValueError(
             "groups leaves nothing to hold out: there must be at least two, with no copy of a row "
             "linking them."
         )
     return groups
-
-
-def _validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) -> Labelled | None:
-    if (X is None) != (y is None):
-        raise ValueError("Pass both X_val and y_val, or neither.")
-    if X is None:
-        return None
-    valid = encoder.labelled(X, y, "y_val")
-    _check_alike(data.X, valid.X)
-    new, old = (row_keys(np.c_[part.X.reshape(len(part.y), -1), part.y]) for part in (valid, data))
-    seen = np.isin(new, old)
-    if seen.mean() > 0.5:
-        raise ValueError(
-            f"{seen.sum()} of the {len(seen)} rows of X_val are in X too, with the same labels. "
-            "They would make the std too small; pass other rows, or no X_val."
-        )
-    return valid.take(~seen)
-
-
-def _check_alike(X: np.ndarray, X_val: np.ndarray) -> None:
-    """Refuse validation rows that are plainly on another scale, which would ruin the std."""
-    if len(X) >= 20:
-        spread, gap = np.ptp(X, axis=0), np.abs(np.median(X_val, axis=0) - np.median(X, axis=0))
-        if np.mean((gap > 3 * spread) & (spread > 0)) > 0.25:
-            raise ValueError(
-                "X_val lies far outside the range of X. A Pipeline transforms X_val only if it "
-                "is given transform_input=['X_val']."
-            )

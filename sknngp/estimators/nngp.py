@@ -108,6 +108,8 @@ class NNGPRegressor(ModuleRegressor):
         Each member's weight in the mean, by name: a float, or one value per target. They sum to 1.
     cv_rmse_ : float or ndarray of shape (n_targets,)
         The RMSE on held-out rows, in the target's units; NaN if no rows were held out.
+    outliers_ : ndarray
+        The positions in X of rows with a label that was set aside as a gross outlier.
     X_train_ : ndarray
         The training rows, which are the default anchors. Any categories and gaps are encoded.
     history_ : list of dict

@@ -100,6 +100,10 @@ class ModuleRegressor(BaseRegressor, _Module):
         return self.module is None
 
     @property
+    def _takes_missing_targets(self) -> bool:
+        return not isinstance(self.module, NeuralNet)
+
+    @property
     def _default(self) -> bool:
         """Whether the network is the built-in one with its embedding."""
         return self._built_in and self.embedding

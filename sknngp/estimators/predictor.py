@@ -11,7 +11,6 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from sknngp.data.encoder import Encoder
-from sknngp.data.labelled import Labelled
 from sknngp.data.rows import Rows, count
 from sknngp.models.belief import Moments
 from sknngp.models.quantiles import ErrorDistribution
@@ -28,6 +27,7 @@ class Predictor(RegressorMixin, BaseEstimator):
     __metadata_request__predict = {"return_std": True, "return_cov": True}  # noqa: RUF012
 
     X_train_: np.ndarray
+    outliers_: np.ndarray
     encoder_: Encoder
     belief_: StackBelief
 
@@ -195,11 +195,13 @@ class Predictor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.belief_.network.history
 
-    def _keep(self, encoder: Encoder, data: Labelled, belief: StackBelief) -> Self:
+    def _keep(
+        self, encoder: Encoder, X: np.ndarray, outliers: np.ndarray, belief: StackBelief
+    ) -> Self:
         """Store the result of a fit. Nothing is stored sooner, so a failed fit changes nothing."""
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(encoder.record))
-        self.encoder_, self.X_train_, self.belief_ = encoder, data.X, belief
+        self.encoder_, self.X_train_, self.outliers_, self.belief_ = encoder, X, outliers, belief
         return self
 
     def _rows(self, X: Rows) -> Any:

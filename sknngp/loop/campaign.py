@@ -69,6 +69,12 @@ class State(NamedTuple):
             return X, y
         return concatenate(self.X_initial, X) if len(order) else self.X_initial, y
 
+    def place_of(self, row: int) -> str:
+        """Say where a row of `training` comes from."""
+        if row < len(self.y_initial):
+            return f"initial row {row}"
+        return f"position {np.sort(self.labelled)[row - len(self.y_initial)]}"
+
 
 class Campaign:
     """Each method is one transaction, and may be called from any thread."""

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from skorch import NeuralNet
 
+from sknngp.data.outliers import OutlierWarning
 from sknngp.data.rows import Rows, take
 from sknngp.data.words import as_categories
 from sknngp.estimators.base import BaseRegressor
@@ -66,14 +67,17 @@ class Surrogate:
         X, y = state.training()
         estimator = self.query.make_estimator()
         X = as_categories(X) if takes_words(estimator) else X
+        rows = np.arange(len(y))
         if not _takes_gaps(estimator):
-            complete = np.flatnonzero(~np.isnan(y).any(axis=1))
-            X, y = take(X, complete), y[complete]
+            rows = np.flatnonzero(~np.isnan(y).any(axis=1))
+            X, y = take(X, rows), y[rows]
         # Weights that have learned a wrong label are no place to start from.
         warm = self.data is not None and state.n_amendments == self._n_amendments
         data = None if np.isnan(y).all(axis=0).any() else (X, y[:, 0] if y.shape[1] == 1 else y)
         if data is not None:
-            with self.timing("fit_seconds"):
+            # The model's own warning has positions among the labels, which nobody sees.
+            quiet = warnings.catch_warnings(action="ignore", category=OutlierWarning)
+            with self.timing("fit_seconds"), quiet:
                 (self.query.refit if warm and self._goes_on() else self.query.fit)(*data)
         elif state.n_labels:
             warnings.warn(
@@ -83,6 +87,8 @@ class Surrogate:
             )
         self.data, self.record = data, {}
         self._revision, self._n_amendments = state.revision, state.n_amendments
+        if data is not None:
+            self._warn_of_outliers(state, rows, data[1])
         return data is not None
 
     def describe(self, state: State, unlabelled: Rows) -> None:
@@ -126,6 +132,15 @@ class Surrogate:
         start = time.perf_counter()
         yield
         self._seconds[name] += time.perf_counter() - start
+
+    def _warn_of_outliers(self, state: State, rows: np.ndarray, y: np.ndarray) -> None:
+        """`y` are the labels that were fitted, and `rows` their places in the state's training."""
+        inside = unwrap(self.query)
+        if isinstance(model := inside.model, BaseRegressor) and not inside.frozen:
+            places = [state.place_of(rows[n]) for n in model.outliers_]
+            pairs = zip(y[model.outliers_].tolist(), places, strict=True)
+            if named := [f"{label} at {place}" for label, place in pairs]:
+                warnings.warn(OutlierWarning.of(named), stacklevel=2)
 
     def _goes_on(self) -> bool:
         inside = unwrap(self.query)

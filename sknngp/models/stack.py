@@ -13,6 +13,7 @@ from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task, capped
 from sknngp.models.calibration import Rescaling
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import NetworkBelief
+from sknngp.models.suspects import Suspects
 
 NETWORK = "network"
 _BOOTSTRAPS = 32
@@ -43,6 +44,8 @@ class StackBelief(Belief):
     spread: np.ndarray
     """The std of each target's labels."""
     calibrated: bool
+    suspects: Suspects | None
+    """Labels that were set aside. They add to the epistemic variance around their rows."""
 
     @property
     def target_weights(self) -> np.ndarray:
@@ -56,7 +59,8 @@ class StackBelief(Belief):
 
     def moments(self, X: Any) -> Moments:
         _, (mean, epistemic, noise), scale = self._mixture(X)
-        return Moments(mean, scale * epistemic, scale * noise)
+        doubt = self.suspects.variance(X) if self.suspects else 0
+        return Moments(mean, scale * epistemic + doubt, scale * noise)
 
     def covariance(self, A: Any, B: Any) -> np.ndarray:
         sides = [self._disagreements(X) for X in ((A,) if B is A else (A, B))]
@@ -66,6 +70,8 @@ class StackBelief(Belief):
             total += weight[:, None, None] * member.covariance(A, B)
         total *= np.sqrt(left_scale.T)[:, :, None]
         total *= np.sqrt(right_scale.T)[:, None, :]
+        if self.suspects:
+            total += self.suspects.covariance(A, B)
         return total
 
     def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
@@ -99,6 +105,7 @@ class Stack:
     network: Network | TrainedNetwork
     others: Mapping[str, Member]
     calibrate: bool
+    suspects: Suspects | None = None
 
     def fit(self, task: Task) -> StackBelief:
         """Fit each member, weigh them, and calibrate the whole."""
@@ -122,7 +129,7 @@ class Stack:
         weights = {NETWORK: ones} | dict.fromkeys(self.others, 0 * ones)
         spread, unscaled = Scaling.of(task.data.y).scale, Rescaling.none(len(ones))
         alone = StackBelief(
-            network, {}, weights, unscaled, network.held_out, spread, self.calibrate
+            network, {}, weights, unscaled, network.held_out, spread, self.calibrate, self.suspects
         )
         if network.errors is None or alone.held_out is None:
             return alone

@@ -1,5 +1,6 @@
 """Choosing a batch with anything fitted."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -20,6 +21,7 @@ from sknngp.selection.rules import (
     Rule,
     VarianceReduction,
 )
+from sknngp.selection.rules.probing import Probing
 from sknngp.selection.rules.shortlisted import Shortlisted
 from sknngp.selection.unwrap import ENSEMBLES, Preprocessor, unwrap, without_copies
 
@@ -126,15 +128,22 @@ def make_rule(
         reference=None if reference is None else _pool(reference, preprocessor),
         more_keys=(inside.rounded_keys(),) if anchors is None else (),
     )
-    kind, joint = RULES[strategy], inside.joint
-    if joint is None or not kind.needs_variance:
+    kind = RULES[strategy]
+    if not kind.needs_variance:
         return kind(problem)
-    new = without_copies(problem.anchors, inside.trained or known)
-    return _on_shortlist(kind, problem, joint, np.concatenate([problem.pool.first[:0], *new]))
+    joint, suspects = inside.joint, inside.suspects
+    build = kind if joint is None else partial(_on_shortlist, kind, joint, inside.trained or known)
+    return build(problem) if suspects is None else Probing(problem, build, suspects)
 
 
-def _on_shortlist(kind: type[Rule], problem: Problem, joint: Joint, anchors: np.ndarray) -> Rule:
-    """Return the rule for a model whose features do not tell the whole covariance."""
+def _on_shortlist(
+    kind: type[Rule], joint: Joint, known: list[np.ndarray], problem: Problem
+) -> Rule:
+    """Return the rule for a model whose features do not tell the whole covariance.
+
+    `known` are the inputs of the rows that `joint` takes account of by itself.
+    """
+    anchors = np.concatenate([problem.pool.first[:0], *without_copies(problem.anchors, known)])
     if isinstance(joint, StackProcesses):
         rule = kind(problem)
         lowers_variance = kind in (VarianceReduction, MaxVariance)

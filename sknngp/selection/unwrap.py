@@ -130,6 +130,14 @@ class Unwrapped:
         source = self.preprocessor.source
         return source if isinstance(source, Joint) else None
 
+    @property
+    def suspects(self) -> np.ndarray | None:
+        """The inputs of rows whose label was set aside but might be true, if there are any."""
+        source = self.preprocessor.source
+        if not isinstance(source, NetworkSource) or not (found := self.model.belief_.suspects):
+            return None
+        return source.encode_checked(found.X[found.lone]) if found.lone.any() else None
+
     def labelled(self, more: Rows | None = None) -> list[np.ndarray]:
         """Return the inputs of the training rows, and of other rows known to have labels."""
         source, transformers = self.preprocessor.source, self.preprocessor.transformers

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
 
+from sknngp import OutlierWarning
 from tests.helpers import small
 from tests.loop.helpers import POOL, campaign, run, stored
 
@@ -161,3 +162,13 @@ def test_a_lone_name_counts_unless_it_may_be_a_rows():
     with pytest.raises(ValueError, match="targets so far"):
         learner.tell(1, pd.Series({"v": 2}))
     assert len(learner.tell_frame(sheet)) == 3
+
+
+def test_an_outlier_is_named_by_its_place_in_the_pool_and_stays_stored(data):
+    learner, positions = campaign(data[0]), np.arange(79, 19, -1)
+    learner.tell(positions, np.where(positions == 50, -999, data[1][positions]))
+    with pytest.warns(OutlierWarning, match="-999.0 at position 50") as caught:
+        learner.refit()
+    assert len(caught) == 1
+    assert np.abs(learner.predict(data[0])).max() < 5
+    assert learner.labels()[1].min() == -999

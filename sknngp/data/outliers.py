@@ -1,0 +1,98 @@
+"""Finding gross outliers: labels, such as a code of −999, that would spoil a fit of the rest."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from scipy.stats import f, mannwhitneyu
+from sklearn.ensemble import ExtraTreesRegressor
+
+from sknngp.data.rows import thinned
+
+# A gap is gross if the label beyond it is at least this many times as far out as the one before.
+_GAP = 3.0
+# It must also be unlikely in a tail like that of the other labels. A wider gap does more harm if
+# it is believed, so the significance level is this multiple of that ratio, up to a limit.
+_SIGNIFICANCE, _MOST_SIGNIFICANCE = 5e-4, 0.1
+_MOST_SHARE = 0.2
+# The weight of a tail is estimated from a quarter of the labels, but at least and at most so many.
+_SPACINGS = (3, 10)
+# Tukey's fence for "far out", in interquartile ranges beyond the quartile.
+_FENCE = 3.0
+# The inputs explain far labels if a forest ranks their rows above this share of the ordinary
+# ones, or above chance with this p-value.
+_SEPARATION, _CHANCE = 0.98, 1e-4
+_FOREST_ROWS, _TREES = 2000, 200
+_EXAMPLES = 5
+
+
+class OutlierWarning(UserWarning):
+    """A fit has set labels aside. The estimator's ``outliers_`` has their positions."""
+
+    @classmethod
+    def of(cls, labels: list[str]) -> Self:
+        """Return the warning that names these labels."""
+        more = f" and {len(labels) - _EXAMPLES} more" if len(labels) > _EXAMPLES else ""
+        return cls(
+            "Set aside, as far beyond the other labels with none like them nearby: "
+            f"{', '.join(labels[:_EXAMPLES])}{more}. If one is right, add a second label at or "
+            "beside its row."
+        )
+
+
+def gross_outliers(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return a mask shaped like y, of labels far beyond the rest with none like them nearby."""
+    mask = np.zeros(y.shape, dtype=bool)
+    for target, labels in enumerate(y.T):
+        rows = np.flatnonzero(~np.isnan(labels))
+        for values in (labels[rows], -labels[rows]):
+            low, high = np.quantile(values, [0.25, 0.75])
+            distance = values - low
+            far_out = distance > (1 + _FENCE) * (high - low)
+            for suspects in _beyond_a_gap(distance):
+                if not _explained(X, rows[suspects], rows[far_out], rows[~far_out]):
+                    mask[rows[suspects], target] = True
+    return mask
+
+
+def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the positions of each set of like labels that a gross gap parts from the rest.
+
+    With a power-law tail, the spacings k·log(d_k / d_(k+1)) of the distances, largest first, are
+    independent and exponential with one mean (Hill 1975). The heavier the tail, the wider a gap
+    must be to count.
+    """
+    order = np.argsort(-distance)
+    order = order[distance[order] > 0]
+    steps = -np.diff(np.log(distance[order]))
+    spacings, n_tail = steps * np.arange(1, len(order)), np.clip(len(distance) // 4, *_SPACINGS)
+    ends = 1 + np.flatnonzero(steps[: int(_MOST_SHARE * len(distance))] > np.log(_GAP))
+    for number, end in reversed(list(enumerate(ends))):
+        if len(tail := spacings[end : end + n_tail]) < n_tail:
+            continue
+        level = np.exp(min(np.log(_SIGNIFICANCE) + steps[end - 1], np.log(_MOST_SIGNIFICANCE)))
+        if spacings[end - 1] > tail.mean() * f.isf(level, 2, 2 * n_tail):
+            yield from np.split(order[:end], ends[:number])
+            return
+
+
+def _explained(X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: np.ndarray) -> bool:
+    """Say whether the suspects lie where other labels are far out too, as on a true peak.
+
+    The arguments are positions in X. Each row is judged by the trees that have not seen it.
+    """
+    far, ordinary = np.setdiff1d(far, suspects), np.setdiff1d(ordinary, suspects)
+    if len(suspects) + len(far) < 2:
+        return False
+    parts = [rows[thinned(max(len(rows), 1), _FOREST_ROWS)] for rows in (suspects, far, ordinary)]
+    rows, role = np.concatenate(parts), np.repeat([0, 1, 2], list(map(len, parts)))
+    points = X[rows].reshape(len(rows), -1)
+    forest = ExtraTreesRegressor(_TREES, bootstrap=True, oob_score=True, random_state=0)
+    # Trees compare in float32, which would lose a small spread around a large centre.
+    points = (points - points.mean(axis=0)) / (np.ptp(points, axis=0) + 1e-300)
+    chance = forest.fit(points, role < 2).oob_prediction_
+    own, others = chance[role == 0], chance[role == 2]
+    ranking = mannwhitneyu(own, others, alternative="greater")
+    return bool(
+        ranking.statistic > _SEPARATION * own.size * others.size or ranking.pvalue < _CHANCE
+    )

@@ -1,0 +1,62 @@
+"""Deciding which labels a fit may learn from, and which may judge it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from sknngp.data.encoder import Encoder
+from sknngp.data.labelled import Labelled
+from sknngp.data.outliers import OutlierWarning, gross_outliers
+from sknngp.data.rows import Rows, row_keys
+
+
+def validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) -> Labelled | None:
+    """Return the user's validation rows, less any that are training rows too."""
+    if (X is None) != (y is None):
+        raise ValueError("Pass both X_val and y_val, or neither.")
+    if X is None:
+        return None
+    valid = encoder.labelled(X, y, "y_val")
+    _check_alike(data.X, valid.X)
+    new, old = (row_keys(np.c_[part.X.reshape(len(part.y), -1), part.y]) for part in (valid, data))
+    seen = np.isin(new, old)
+    if seen.mean() > 0.5:
+        raise ValueError(
+            f"{seen.sum()} of the {len(seen)} rows of X_val are in X too, with the same labels. "
+            "They would make the std too small; pass other rows, or no X_val."
+        )
+    return valid.take(~seen)
+
+
+def screened(
+    data: Labelled, valid: Labelled | None, positions: np.ndarray
+) -> tuple[np.ndarray, Labelled | None]:
+    """Return a mask of the training labels that are outliers, and `valid` without its own.
+
+    `positions` are those of the training rows in the user's X, for the warning.
+    """
+    if valid is None:
+        outliers, named = gross_outliers(data.X, data.y), []
+    else:
+        both = gross_outliers(np.concatenate([data.X, valid.X]), np.vstack([data.y, valid.y]))
+        outliers, held = np.split(both, [len(data.y)])
+        if held.any(axis=1).all():
+            raise ValueError("Every label in y_val lies far outside the range of y.")
+        named = [f"{value:g} in y_val" for value in valid.y[held]]
+        valid = valid.take(~held.any(axis=1))
+    pairs = zip(positions[outliers.nonzero()[0]], data.y[outliers], strict=True)
+    if named := [f"{value:g} at position {position}" for position, value in pairs] + named:
+        warnings.warn(OutlierWarning.of(named), stacklevel=3)
+    return outliers, valid
+
+
+def _check_alike(X: np.ndarray, X_val: np.ndarray) -> None:
+    """Refuse validation rows that are plainly on another scale, which would ruin the std."""
+    if len(X) >= 20:
+        spread, gap = np.ptp(X, axis=0), np.abs(np.median(X_val, axis=0) - np.median(X, axis=0))
+        if np.mean((gap > 3 * spread) & (spread > 0)) > 0.25:
+            raise ValueError(
+                "X_val lies far outside the range of X. A Pipeline transforms X_val only if it "
+                "is given transform_input=['X_val']."
+            )

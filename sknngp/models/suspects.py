@@ -1,0 +1,66 @@
+"""The doubt that labels leave behind when they are set aside as outliers."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from sknngp.data.labelled import Labelled
+from sknngp.data.rows import dense, row_keys, rows_in_memory, slices
+from sknngp.data.scaling import Scaling
+
+_MOST_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """Each such label is as likely to be a first hit on a narrow peak as a mistake.
+
+    The peak would end before the nearest row with a label that is believed, at the standardised
+    distance in `radii`. `heights` has one value per row and target, 0 for a label that is believed.
+    A `lone` label has a value that no other suspect has, so it is no code for a missing one.
+    """
+
+    X: np.ndarray
+    scaling: Scaling
+    radii: np.ndarray
+    heights: np.ndarray
+    lone: np.ndarray
+
+    @classmethod
+    def of(cls, data: Labelled, outliers: np.ndarray) -> Self | None:
+        """Return None if no doubt is left, as when each has been measured again."""
+        rows = np.flatnonzero(outliers.any(axis=1))
+        if not len(rows):
+            return None
+        centre = np.nanmedian(np.where(outliers, np.nan, data.y), axis=0)
+        heights = np.where(outliers[rows], data.y[rows] - centre, 0)
+        _, value, counts = np.unique(row_keys(heights), return_inverse=True, return_counts=True)
+        kept = np.argsort(counts[value], kind="stable")[:_MOST_ROWS]
+        scaling, radii = Scaling.of(data.X), []
+        points = scaling.apply(data.X).reshape(len(data.X), -1)
+        for row in rows[kept]:
+            believed = (data.measured & ~outliers)[:, outliers[row]].any(axis=1)
+            radii.append(cdist(points[[row]], points)[0, believed].min())
+        if not (in_doubt := np.array(radii) > 0).any():
+            return None
+        kept, lone = kept[in_doubt], counts[value] == 1
+        return cls(
+            data.X[rows[kept]], scaling, np.array(radii)[in_doubt], heights[kept], lone[kept]
+        )
+
+    def variance(self, X: Any) -> np.ndarray:
+        """Return the variance to add, of shape (n_rows, n_targets)."""
+        size = rows_in_memory(32 * (self.X[0].size + len(self.X)))
+        bumps = (self._bumps(X[rows]) for rows in slices(X.shape[0], size))
+        return np.vstack([bump**2 @ self.heights**2 / 2 for bump in bumps])
+
+    def covariance(self, A: Any, B: Any) -> np.ndarray:
+        """Return the covariance to add, of shape (n_targets, rows of A, rows of B)."""
+        return (self._bumps(A) * self.heights.T[:, None] ** 2 / 2) @ self._bumps(B).T
+
+    def _bumps(self, X: Any) -> np.ndarray:
+        """Return 1 − (distance / radius)², or 0, for each row and suspect."""
+        rows, own = (self.scaling.apply(x).reshape(len(x), -1) for x in (dense(X), self.X))
+        return np.maximum(1 - cdist(rows, own, "sqeuclidean") / self.radii**2, 0)

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from sklearn.datasets import make_friedman1
+
+from sknngp.data.outliers import gross_outliers
+
+
+def found(X, y):
+    return np.flatnonzero(gross_outliers(X, y[:, None])).tolist()
+
+
+def cube(n_rows, n_columns, seed=0):
+    X = np.random.default_rng(seed).random((n_rows, n_columns))
+    return X, np.sin(3 * X[:, 0]) + 2 * X[:, 1] * X[:, -1]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "wrong"),
+    [
+        (300, [-999]),
+        (25, [-999]),
+        (8, [1e30]),
+        (300, [140]),
+        (150, [1e6] * 3),
+        (300, [-999] * 45),
+        (100, [999, -999, 1e6]),
+    ],
+)
+def test_codes_and_slips_are_found(n_rows, wrong):
+    X, y = make_friedman1(n_rows, noise=0.5, random_state=0)
+    y[: len(wrong)] = wrong
+    assert found(X, y) == list(range(len(wrong)))
+
+
+def test_a_zero_is_found_among_large_labels():
+    X, y = cube(80, 3)
+    assert found(X, np.r_[0, 300 + y[1:]]) == [0]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, y: rng.lognormal(0, 2, len(y)),
+        lambda rng, y: y + 0.3 * rng.standard_t(3, len(y)),
+        lambda rng, y: 10 ** (2 * y),
+        lambda rng, y: rng.poisson(0.2, len(y)),
+        lambda rng, y: np.where(rng.random(len(y)) < 0.85, 0, rng.lognormal(size=len(y))),
+        lambda rng, y: np.arange(len(y)) == 3,
+        lambda rng, y: 0 * y,
+    ],
+    ids=["lognormal", "student", "decades", "counts", "mostly zero", "one hit", "flat"],
+)
+def test_heavy_tails_and_rare_hits_are_data(draw):
+    X, y = cube(200, 3)
+    for seed in range(10):
+        assert not found(X, draw(np.random.default_rng(seed), y).astype(float))
+
+
+def test_far_labels_that_the_inputs_explain_are_data():
+    X, y = cube(200, 10)
+    assert not found(X + 1e9, y + 100 * (X[:, 5] > 0.95))
+    X, y = cube(300, 2)
+    assert not found(X, y + 30 * np.exp(-(((X - 0.5) / 0.06) ** 2).sum(axis=1)))
+
+
+@pytest.mark.parametrize("apart", [0, 0.01])
+def test_a_second_label_that_agrees_makes_the_first_data_but_not_a_typo_elsewhere(apart):
+    X, y = cube(100, 3)
+    X[1], y[:3] = X[0] + apart, [100, 90, 1e6]
+    assert found(X, y) == [2]
