@@ -75,6 +75,23 @@ def check_targets(y: Any, n_rows: int, name: str = "y", gaps: bool = False) -> n
     return y
 
 
+def check_y_std(y_std: Any, y: np.ndarray) -> np.ndarray:
+    """Return the variance of each label's error, from a std for all, each row or each label."""
+    std = np.asarray(_untensor(without_arrow(y_std)), dtype=np.float64)
+    if std.shape not in ((), (len(y),), (len(y), 1), y.shape):
+        raise ValueError(
+            f"y_std must be one number, or one for each of the {len(y)} rows or for each label; "
+            f"got shape {std.shape}."
+        )
+    std = np.where(np.isnan(y), 0, std.reshape(len(y), -1) if std.ndim else std)
+    if (wrong := ~(np.isfinite(std) & (std >= 0))).any():
+        raise ValueError(
+            f"y_std must be finite and not negative; got {std[wrong][0]} in row "
+            f"{wrong.nonzero()[0][0]}."
+        )
+    return std**2
+
+
 def check_groups(groups: Any, n_rows: int) -> np.ndarray:
     """Return a number for each row's group. A row with a gap there is a group of its own."""
     if np.shape(values := np.asarray(groups, dtype=object)) != (n_rows,):

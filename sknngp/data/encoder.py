@@ -9,7 +9,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 
 from sknngp._sklearn import check_sample_weight
-from sknngp.data.checks import check_numbers, check_rows, check_targets, refuse_non_numbers
+from sknngp.data.checks import (
+    check_numbers,
+    check_rows,
+    check_targets,
+    check_y_std,
+    refuse_non_numbers,
+)
 from sknngp.data.labelled import Labelled
 from sknngp.data.rows import Rows, check_order, column_names, dense, take, without_arrow
 from sknngp.data.table import Encoded, Table
@@ -39,7 +45,9 @@ class Encoder:
     table: Table | None
 
     @classmethod
-    def fit(cls, kind: type, X: Rows, y: Any, weight: Any, tables: bool) -> tuple[Self, Labelled]:
+    def fit(
+        cls, kind: type, X: Rows, y: Any, weight: Any, y_std: Any, tables: bool
+    ) -> tuple[Self, Labelled]:
         """Return the encoder for an estimator of this class, and the rows of positive weight."""
         record: BaseEstimator = object.__new__(kind)
         refuse_non_numbers(X := without_arrow(X), "X")
@@ -48,11 +56,14 @@ class Encoder:
             check_numbers(record, X, words, True) if tables else check_rows(record, X, True)
         )
         data = Labelled(rows, check_targets(y, len(rows), gaps=True))
+        if y_std is not None:
+            check_order(y_std, column_names(y), "y_std")
+            data = data._replace(known_noise=check_y_std(y_std, data.y))
         if weight is not None:
             weight = check_sample_weight(weight, rows, dtype=np.float64, ensure_non_negative=True)
             if not (kept := weight > 0).any():
                 raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
-            data = Labelled(rows[kept], data.y[kept], weight[kept] / weight[kept].mean())
+            data = data._replace(weight=weight / weight[kept].mean()).take(kept)
             X = take(X, np.flatnonzero(kept)) if words else X
         layout = Layout(column_names(X), rows.shape[1:], column_names(y), data.y.shape[1])
         if len(empty := np.flatnonzero(np.isnan(data.y).all(axis=0))):

@@ -12,6 +12,8 @@ from sknngp.data.rows import thinned
 _MOST_DRIFT = 5.0
 # A column has outliers if its std is this many times the range of its middle 80%.
 _OUTLIER_RATIO = 30.0
+# Arithmetic in float64 leaves equal numbers within this share of each other.
+_ROUNDING = 1e-14
 # Principal components count as minor between these variances, in tables of this size.
 _MINOR = (1e-7, 1e-2)
 _MINOR_FEWEST_ROWS, _MINOR_MOST_COLUMNS = 3000, 128
@@ -94,3 +96,20 @@ class Scalings(NamedTuple):
 
     x: Scaling
     y: Scaling
+
+
+def without_rounding(X: np.ndarray) -> np.ndarray:
+    """Return the table with one value in each column that varies by rounding alone.
+
+    Such are 0.3 and 0.1 + 0.2, or 0.3 and its float32. Standardised, they would look far apart.
+    """
+    if X.ndim != 2 or X.dtype != np.float64:
+        return X
+    low, high = X.min(axis=0), X.max(axis=0)
+    alike = high - low <= _ROUNDING * np.abs(high)
+    with np.errstate(over="ignore"):
+        # Whole numbers, such as times in seconds, differ in earnest.
+        single = (low.astype(np.float32) == high) | (high.astype(np.float32) == low)
+    for column in np.flatnonzero(single & ~alike & (low % 1 != 0) & (high % 1 != 0)):
+        alike[column] = np.isin(X[:, column], [low[column], high[column]]).all()
+    return np.where(alike, low, X) if (alike & (high > low)).any() else X

@@ -19,6 +19,7 @@ from sknngp.data.encoder import Encoder
 from sknngp.data.folds import copy_groups, make_folds, merged
 from sknngp.data.labelled import Labelled
 from sknngp.data.rows import Rows, count
+from sknngp.data.scaling import without_rounding
 from sknngp.estimators.predictor import Predictor
 from sknngp.estimators.screening import screened, validation_rows
 from sknngp.kernels import Kernel
@@ -65,7 +66,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         "random_state": ["random_state"],
     }
 
-    __metadata_request__fit = {"X_val": True, "y_val": True, "groups": True}  # noqa: RUF012
+    __metadata_request__fit = {"X_val": True, "y_val": True, "groups": True, "y_std": True}  # noqa: RUF012
 
     def fit(
         self,
@@ -75,6 +76,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         X_val: Rows | None = None,
         y_val: Any = None,
         groups: Any = None,
+        y_std: Any = None,
     ) -> Self:
         """Fit the model and calibrate its uncertainty.
 
@@ -89,13 +91,16 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
             NaN in one of several targets means that it was not measured. Gross outliers are set
             aside, with a warning.
         sample_weight : array-like of shape (n_rows,), optional
-            Each row's weight in the loss. Rows of weight zero are left out altogether.
+            A row's noise variance is divided by this. Rows of weight zero are left out altogether.
         X_val, y_val : array-like, optional
             Rows for calibration, early stopping and the members' weights, never trained on.
             Without them some training rows serve, and are trained on afterwards.
         groups : array-like of shape (n_rows,), optional
             A name for each set of related rows, such as the frames of one trajectory. They are
             held out together, so that the std holds for a new set.
+        y_std : float, or array-like of shape (n_rows,) or (n_rows, n_targets), optional
+            The known standard error of each label, in the target's units. Any further noise is
+            learned.
 
         Returns
         -------
@@ -103,10 +108,11 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         """
         self._validate_params()
         device = check_device(self.device)
-        encoder, given = Encoder.fit(type(self), X, y, sample_weight, tables=self._built_in)
+        encoder, given = Encoder.fit(type(self), X, y, sample_weight, y_std, tables=self._built_in)
         positions = _weighted_positions(count(X), sample_weight)
         outliers, valid = screened(given, validation_rows(encoder, given, X_val, y_val), positions)
         kept, data = given.without(outliers, whole_rows=not self._takes_missing_targets)
+        data = data._replace(X=without_rounding(data.X)).weighed_by_noise()
         groups = _groups(data, groups, count(X), positions[kept])
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 

@@ -58,11 +58,17 @@ class Process:
     def conditioned(cls, model: Hyperparameters, data: Labelled) -> Self:
         """Condition on these labels; raise LinAlgError if rounding does not allow it.
 
-        The variance rests on all the rows, until `trimmed` is called.
+        The variance rests on all the rows, until `trimmed` is called. A new label is expected to
+        have the weighted mean of the known noise.
         """
         points = model.kernel.points(data.X)
         model = replace(model, nugget=NUGGET * model.kernel.diagonal(points).mean())
-        anchors = _factorise(model, points, data.weights)
+        noise = model.noise / data.weights
+        if data.known_noise is not None:
+            known = (data.known_noise * model.warp.stretch(data.y) ** 2)[:, 0]
+            noise += known
+            model = replace(model, noise=model.noise + np.average(known, weights=data.weights))
+        anchors = _factorise(model, points, noise)
         t = model.warp.apply(data.y)[:, 0]
         return cls(model, points, cho_solve((anchors.factor, True), t), anchors)
 
@@ -75,7 +81,7 @@ class Process:
         points = self.model.kernel.points(X) if len(X) else self.points[:0]
         largest = self.model.kernel.diagonal(points).max(initial=0)
         model = replace(self.model, nugget=max(self.model.nugget, NUGGET * largest / 10))
-        return replace(self, anchors=_factorise(model, points, np.ones(len(X))), other_anchors=True)
+        return replace(self, anchors=_factorise(model, points, model.noise), other_anchors=True)
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         """Return the mean of each row."""
@@ -170,11 +176,11 @@ class Process:
         return self.model.warp.undo(mean[:, None] + np.sqrt(variance)[..., None] * _NODES)
 
 
-def _factorise(model: Hyperparameters, points: np.ndarray, weight: np.ndarray) -> Anchors:
+def _factorise(model: Hyperparameters, points: np.ndarray, noise: np.ndarray | float) -> Anchors:
     matrix = np.zeros((len(points), len(points)))
     for rows in slices(len(points), _BLOCK_ROWS):  # The factorisation reads one triangle only.
         matrix[rows, rows.start :] = model.kernel(points[rows], points[rows.start :])
-    matrix[np.diag_indices(len(points))] += model.noise / weight + model.nugget
+    matrix[np.diag_indices(len(points))] += noise + model.nugget
     return Anchors(points, cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False))
 
 

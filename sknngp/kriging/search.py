@@ -34,7 +34,9 @@ class Hyperparameters:
 
 
 class Likelihood:
-    """The posterior of the hyperparameters, given one target's labels and their weights.
+    """The posterior of the hyperparameters, given one target's labels.
+
+    A label's noise is a learned variance over its weight, plus any that is known.
 
     `family` must cover the range of the labels. With `warped` False its power stays 1.
     """
@@ -44,6 +46,8 @@ class Likelihood:
     ) -> None:
         self.covariance, self.family = covariance.on(data.X), family
         self.y, self.weight = data.y, data.weights
+        known = np.zeros_like(data.y) if data.known_noise is None else data.known_noise
+        self.known = (known / family.unit.scale**2)[:, 0]
         self.priors = covariance.priors | {
             "log_noise": Prior(np.array([-4.0]), std=8.0, limit=30.0),
             "target_power": powers(1) if warped else powers(1)._replace(limit=0.0),
@@ -75,13 +79,14 @@ class Likelihood:
         matrix, pullback = self.covariance.matrix(parameters)
         target = self.family.standardised(self.y, parameters["target_power"])
         t, noise = target.values[:, 0], np.exp(parameters["log_noise"]) / self.weight
+        known = self.known * np.exp(2 * target.log_jacobian[:, 0])
         diagonal = np.diag_indices(len(t))
-        matrix[diagonal] += noise + NUGGET * matrix.trace() / len(t)
+        matrix[diagonal] += noise + known + NUGGET * matrix.trace() / len(t)
         factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if failed:
             return _FAILED, {name: np.zeros_like(value) for name, value in parameters.items()}
         alpha = lapack.dpotrs(factor, t, lower=True)[0]
-        cost = t @ alpha / 2 + np.log(factor.diagonal()).sum() - target.log_jacobian[0]
+        cost = t @ alpha / 2 + np.log(factor.diagonal()).sum() - target.log_jacobian.sum()
 
         lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         W = lower + lower.T
@@ -90,7 +95,8 @@ class Likelihood:
         W /= 2
         gradient = {
             "log_noise": np.array([W.diagonal() @ noise]),
-            "target_power": alpha @ target.slopes - target.jacobian_slope,
+            "target_power": alpha @ target.slopes
+            + (2 * W.diagonal() * known - 1) @ target.jacobian_slope,
         }
         W[diagonal] += NUGGET * W.trace() / len(t)
         gradient |= pullback(W)

@@ -21,7 +21,8 @@ class Warped(NamedTuple):
     """Warped columns with mean 0 and std 1, and what the likelihood needs to learn the powers.
 
     `slopes` is the derivative of `values` with respect to each column's power. `log_jacobian`
-    is Σ log|d value / d x| over the rows, up to a constant, and `jacobian_slope` its derivative.
+    is log(d value / d t) for each value, with t as in `PowerFamily`, and `jacobian_slope` its
+    derivative.
     """
 
     values: np.ndarray
@@ -78,13 +79,13 @@ class PowerFamily:
         mean, std = values.mean(axis=0), values.std(axis=0)
         std[std < 1e-12] = 1.0
         values, slopes = (values - mean) / std, (slopes - slopes.mean(axis=0)) / std
-        log_std_slope, total = (values * slopes).mean(axis=0), (sign * logs).sum(axis=0)
+        log_std_slope = (values * slopes).mean(axis=0)
         return Warped(
             values,
             slopes - values * log_std_slope,
             Scaling(mean, std),
-            log_jacobian=(powers - 1) * total - len(X) * np.log(std),
-            jacobian_slope=total - len(X) * log_std_slope,
+            log_jacobian=(powers - 1) * sign * logs - np.log(std),
+            jacobian_slope=sign * logs - log_std_slope,
         )
 
     def forward(self, t: np.ndarray, powers: np.ndarray) -> np.ndarray:
@@ -122,6 +123,12 @@ class Warp:
     def apply(self, X: np.ndarray) -> np.ndarray:
         """Return the warped columns."""
         return self.scaling.apply(self.family.forward(self.family.unit.apply(X), self.powers))
+
+    def stretch(self, X: np.ndarray) -> np.ndarray:
+        """Return the size of the derivative of `apply`, for rows that lie within the range."""
+        own = self.family.standardised(X, self.powers)
+        scale = own.scaling.scale / np.abs(self.scaling.scale * self.family.unit.scale)
+        return np.asarray(np.exp(own.log_jacobian) * scale)
 
     @property
     def ends(self) -> np.ndarray:

@@ -109,11 +109,12 @@ def _mixture(
     """Return a coefficient for each candidate shape of the variance; rows are their last axis.
 
     Each candidate is scaled to fit the residuals, and they are averaged by their likelihood.
+    Weights count in the scale alone: the shape must also show where light rows were fitted badly.
     """
     squares, weight = residuals**2 + floor, capped(weight)
-    scales = squares / shapes @ weight
-    log_likelihood = -len(weight) / 2 * (np.log(scales) + np.log(shapes) @ weight)
-    mixture = softmax(_TEMPERING * log_likelihood) * scales
+    ratios = squares / shapes
+    log_likelihood = -(len(weight) * np.log(ratios.mean(axis=-1)) + np.log(shapes).sum(axis=-1)) / 2
+    mixture = softmax(_TEMPERING * log_likelihood) * (ratios @ weight)
     z2 = squares / np.tensordot(mixture, shapes, axes=mixture.ndim)
     return mixture * (z2 @ weight) * _student_scale(len(weight))
 

@@ -58,7 +58,7 @@ class Kriging:
                 if not target or (measured[:, target] != measured[:, target - 1]).any():
                     data = task.data.take(rows := _chosen_rows(task, measured[:, target]))
                     covariance, folds = self.covariance(data.X), [f[rows] for f in task.folds]
-                one = Labelled(data.X, data.y[:, [target]], data.weights)
+                one = data.target(target)
                 fits.append(
                     self._fit_one(covariance, one, task.groups[rows], folds, held, progress)
                 )

@@ -194,7 +194,7 @@ def _revised(trials: list[Trial], final: NetworkProcess, task: Task) -> HeldOut:
 
 def _check_converged(belief: NetworkBelief, data: Labelled) -> None:
     """Refuse a network whose weights blew up without the loss reaching infinity."""
-    X, y, _ = data.take(thinned(len(data.y), 1000))
+    X, y, *_ = data.take(thinned(len(data.y), 1000))
     errors = np.abs(belief.mean(X) - y) / Scaling.of(data.y).scale
     error = np.median(np.where(np.isnan(y), 0, errors), axis=0).max()
     if not error < 10:

@@ -37,7 +37,7 @@ class NetworkProcess:
         """Return the process with a model of the size of its residuals at these rows."""
         own = [np.flatnonzero(measured) for measured in data.measured.T]
         own = [rows[thinned(len(rows), MOST_ROWS)] for rows in own]
-        X, y, _ = data.take(some := np.unique(np.concatenate(own)))
+        X, y, *_ = data.take(some := np.unique(np.concatenate(own)))
         parts = [(c.x, self._scaled_mean(c), c.prior) for c in self.network.chunks(X)]
         x, mean, prior = (np.concatenate(part) for part in zip(*parts, strict=True))
         y, places = self.network.scalings.y.apply(y), [np.isin(some, rows) for rows in own]
@@ -158,8 +158,9 @@ class VariationalProcess(NetworkProcess):
 
 
 def _posteriors(network: ScaledNetwork, data: Labelled, jitter: float) -> list[Posterior]:
-    """Each target's anchors are the rows that have it."""
-    pairs = zip(network.grams(data.X, data.measured), data.measured.sum(axis=0), strict=True)
+    """Each target's anchors are the rows that have it, each with the noise λ over its weight."""
+    grams = network.grams(data.X, data.measured * data.loss_weights[:, None])
+    pairs = zip(grams, data.measured.sum(axis=0), strict=True)
     # Each is cloned, since a pickled view would carry all the targets' matrices.
     return [Posterior(g.clone(), relative_jitter(g, int(n), jitter)) for g, n in pairs]
 

@@ -58,13 +58,14 @@ class ScaledNetwork:
         outputs = torch.cat([kernel.output(kernel.tensor(x)).double().cpu() for x in inputs])
         return outputs[:, : kernel.n_targets].numpy()
 
-    def grams(self, X: Any, measured: np.ndarray | None = None) -> Tensor:
-        """Return ΦᵀΦ for each target: of these rows, or of those in which it is `measured`."""
+    def grams(self, X: Any, weights: np.ndarray | None = None) -> Tensor:
+        """Return ΦᵀWΦ for each target, where W holds its column of `weights`, or ones."""
         shape = (self.kernel.n_targets, self.kernel.width, self.kernel.width)
         total = torch.zeros(shape, dtype=torch.float64, device=self.device)
         for chunk in self.chunks(X):
             features = chunk.features
-            if measured is not None and not measured[chunk.rows].all():
-                features = features * torch.from_numpy(measured[chunk.rows, :, None]).to(features)
+            if weights is not None and (weights[chunk.rows] != 1).any():
+                roots = np.sqrt(weights[chunk.rows, :, None])
+                features = features * torch.from_numpy(roots).to(features)
             total += gram_matrix(features.transpose(0, 1))
         return total.cpu()

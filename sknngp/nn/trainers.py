@@ -131,7 +131,7 @@ class RecipeTrainer(Trainer):
         device, dtype = self.net.device, dtype_of(self.module)
         x: Any = torch.as_tensor(self.setting.scalings.x.apply(data.X), dtype=dtype, device=device)
         if data.weight is not None:
-            x = {"x": x, "weight": torch.as_tensor(data.weight, dtype=dtype, device=device)}
+            x = {"x": x, "weight": torch.as_tensor(data.loss_weights, dtype=dtype, device=device)}
         return Dataset(x, torch.as_tensor(data.y, device=device))
 
 
@@ -152,7 +152,7 @@ class SkorchTrainer(Trainer):
         # A sampler that replaces, or not, shuffles sorted data and applies the weights.
         self.net.iterator_train__shuffle = False
         self.net.iterator_train__sampler = WeightedRandomSampler(
-            train.weights.tolist(), len(train.y), replacement=train.weight is not None
+            train.loss_weights.tolist(), len(train.y), replacement=train.weight is not None
         )
         watched = None if valid is None else self._dataset(valid)
         run_epochs(

@@ -62,7 +62,7 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     (5,)
     """
 
-    __metadata_request__fit = {"X_val": True, "y_val": True, "groups": True}  # noqa: RUF012
+    __metadata_request__fit = {"X_val": True, "y_val": True, "groups": True, "y_std": True}  # noqa: RUF012
     __metadata_request__predict = {"return_std": True, "return_cov": True}  # noqa: RUF012
 
     _parameter_constraints: ClassVar[dict] = {
@@ -96,6 +96,7 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         X_val: Rows | None = None,
         y_val: Any = None,
         groups: Any = None,
+        y_std: Any = None,
         **fit_params: Any,
     ) -> Self:
         """Fit a clone of the estimator on the labelled rows; the other arguments go to its ``fit``.
@@ -106,7 +107,8 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         prefix = ""
         while isinstance(step, Pipeline) and not get_config()["enable_metadata_routing"]:
             step, prefix = step[-1], f"{prefix}{step.steps[-1][0]}__"
-        given = {f"{prefix}sample_weight": sample_weight, f"{prefix}groups": groups}
+        given = {"sample_weight": sample_weight, "groups": groups, "y_std": y_std}
+        given = {prefix + name: value for name, value in given.items()}
         given |= {"X_val": X_val, "y_val": y_val}
         fit_params |= {name: value for name, value in given.items() if value is not None}
         return self._fit(estimator, X, y, **fit_params)

@@ -125,3 +125,15 @@ def test_a_module_of_ones_own_takes_neither_words_nor_gaps():
         model.fit(TABLE, truth(TABLE))
     with pytest.raises(ValueError, match="X contains NaN"):
         model.fit(TABLE.assign(gas=np.nan), truth(TABLE))
+
+
+@pytest.mark.parametrize("other", [0.1 + 0.2, float(np.float32(0.3))])
+def test_a_column_that_varies_by_rounding_alone_is_constant(data, pool, other):
+    (X, y), rows = data, np.c_[pool, np.full(300, 0.301)]
+    rounded, constant = (stacked().fit(np.c_[X, [0.3, v] * 40], y) for v in (other, 0.3))
+    assert_allclose(rounded.predict(rows, True), constant.predict(rows, True))
+
+
+def test_times_a_second_apart_differ(data):
+    X = np.c_[data[0], 1.7e9 + np.arange(80) % 2]
+    assert stacked().fit(X, X[:, 3] % 2 + data[1]).cv_rmse_ < 0.2

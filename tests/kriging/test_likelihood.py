@@ -21,12 +21,13 @@ CASES = {
     "isotropic": (WideCovariance, RNG.normal(size=(25, 40))),
 }
 Y, WEIGHT = RNG.lognormal(size=(25, 1)), RNG.uniform(0.5, 2, 25)
+KNOWN = RNG.uniform(0, 0.3, (25, 1)) ** 2
 
 
 def setting(name, seed=0):
     """Return a likelihood, and random parameters for it."""
     (family, X), rng = CASES[name], np.random.default_rng(seed)
-    likelihood = Likelihood(family(X), PowerFamily.of(Y), True, Labelled(X, Y, WEIGHT))
+    likelihood = Likelihood(family(X), PowerFamily.of(Y), True, Labelled(X, Y, WEIGHT, KNOWN))
     priors = likelihood.priors.items()
     return likelihood, {k: p.centre + 0.4 * rng.normal(size=len(p.centre)) for k, p in priors}
 
@@ -45,8 +46,10 @@ def test_the_cost_is_minus_the_log_posterior_up_to_a_constant(name):
         likelihood, parameters = setting(name, seed)
         model = likelihood.hyperparameters(parameters)
         points = model.kernel.points(CASES[name][1])
-        covariance = model.kernel(points, points) + np.diag(model.noise / WEIGHT)
-        slopes = (model.warp.apply(Y * (1 + 1e-6)) - model.warp.apply(Y * (1 - 1e-6))) / Y
+        slopes = (model.warp.apply(Y * (1 + 1e-6)) - model.warp.apply(Y * (1 - 1e-6))) / (2e-6 * Y)
+        assert_allclose(model.warp.stretch(Y[:9]), slopes[:9], rtol=1e-5)
+        noise = model.noise / WEIGHT + (KNOWN * slopes**2)[:, 0]
+        covariance = model.kernel(points, points) + np.diag(noise)
         density = multivariate_normal(cov=covariance).logpdf(model.warp.apply(Y)[:, 0])
         penalty = sum(p.penalty(parameters[k])[0] for k, p in likelihood.priors.items())
         return likelihood.cost(parameters)[0] + density + np.log(slopes).sum() - penalty
