@@ -40,6 +40,8 @@ COMPARISONS = [
 ]
 ONCE = ["greedy_gain", "greedy_picks", "dask:10000000"]
 ONCE += [f"fit_size:{n_rows}" for n_rows in (100, 1000, 10_000, 500_000)]
+ONCE += [f"fit_shape:{n_columns}:1" for n_columns in (4, 40, 400, 4000)]
+ONCE += [f"fit_shape:4:{n_targets}" for n_targets in (20, 200, 2000)]
 
 
 def measure(case: str, data_dir, quick: bool, repeats: int, threads: int, device: str) -> dict:

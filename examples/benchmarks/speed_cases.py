@@ -147,6 +147,14 @@ def fit_size(bench: Bench, n_rows: str):
     return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, np.sin(X).sum(axis=1))
 
 
+def fit_shape(bench: Bench, n_columns: str, n_targets: str):
+    """100 rows. Several targets are points along a curve."""
+    X = np.random.default_rng(0).random((bench.size(100), int(n_columns)))
+    y = np.sin(3 * X[:, :1] + (2 + 4 * X[:, 1:2]) * np.linspace(1, 2, int(n_targets))) * X[:, 2:3]
+    NNGPRegressor(max_steps=2).fit(X[:8, :3], X[:8, 0])
+    return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, y)
+
+
 def steps(bench: Bench, loop: str):
     """The same network, optimiser and batches. Our time also holds the rest of ``fit``."""
     (X, y), n_steps = bench.labelled(1280), bench.size(3000)

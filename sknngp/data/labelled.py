@@ -7,6 +7,8 @@ import numpy as np
 
 from sknngp.data.scaling import Scaling
 
+# Any more targets are taken for a curve or a field, whose values belong together.
+MOST_SEPARATE_TARGETS = 24
 # A network misses even an exact label by about this share of the labels' std.
 _MISFIT = 0.1
 # As a multiple of the weight that nine rows in ten stay within.

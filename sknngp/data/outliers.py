@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import f, mannwhitneyu
 from sklearn.ensemble import ExtraTreesRegressor
 
+from sknngp.data.labelled import MOST_SEPARATE_TARGETS
 from sknngp.data.rows import thinned
 
 # A gap is gross if the label beyond it is at least this many times as far out as the one before.
@@ -41,18 +42,35 @@ class OutlierWarning(UserWarning):
 
 
 def gross_outliers(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return a mask shaped like y, of labels far beyond the rest with none like them nearby."""
+    """Return a mask shaped like y, of labels far beyond the rest with none like them nearby.
+
+    A curve or a field is judged as a whole.
+    """
     mask = np.zeros(y.shape, dtype=bool)
+    if y.shape[1] > MOST_SEPARATE_TARGETS:
+        mask[_too_large(X, _deviations(y))] = True
+        return mask & ~np.isnan(y)
     for target, labels in enumerate(y.T):
-        rows = np.flatnonzero(~np.isnan(labels))
-        for values in (labels[rows], -labels[rows]):
-            low, high = np.quantile(values, [0.25, 0.75])
-            distance = values - low
-            far_out = distance > (1 + _FENCE) * (high - low)
-            for suspects in _beyond_a_gap(distance):
-                if not _explained(X, rows[suspects], rows[far_out], rows[~far_out]):
-                    mask[rows[suspects], target] = True
+        mask[_too_large(X, labels) + _too_large(X, -labels), target] = True
     return mask
+
+
+def _deviations(y: np.ndarray) -> np.ndarray:
+    """Return how far each curve strays from the median one at most, in the targets' own ranges."""
+    low, median, high = np.nanquantile(y, [0.1, 0.5, 0.9], axis=0)
+    # Where nearly all curves are flat, one that is not has not strayed far.
+    scale = high - low + 0.1 * np.mean(high - low)
+    return np.nanmax(np.abs(y - median) / np.where(scale > 0, scale, np.inf), axis=1)
+
+
+def _too_large(X: np.ndarray, labels: np.ndarray) -> list[int]:
+    """Return the positions of the outliers above the rest."""
+    rows = np.flatnonzero(~np.isnan(labels))
+    low, high = np.quantile(labels[rows], [0.25, 0.75])
+    distance = labels[rows] - low
+    far = distance > (1 + _FENCE) * (high - low)
+    sets = (rows[suspects] for suspects in _beyond_a_gap(distance))
+    return [row for each in sets if not _explained(X, each, rows[far], rows[~far]) for row in each]
 
 
 def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:

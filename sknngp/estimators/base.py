@@ -20,10 +20,11 @@ from sknngp.data.folds import copy_groups, make_folds, merged
 from sknngp.data.labelled import Labelled
 from sknngp.data.rows import Rows, count
 from sknngp.data.scaling import without_rounding
-from sknngp.estimators.predictor import Predictor
+from sknngp.estimators.predictor import Predictor, TrainingRows
 from sknngp.estimators.screening import screened, validation_rows
 from sknngp.kernels import Kernel
 from sknngp.models.belief import Member, Task
+from sknngp.models.components import Components
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import Inference
 from sknngp.models.process import NetworkProcess
@@ -116,19 +117,38 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         groups = _groups(data, groups, count(X), positions[kept])
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
 
-        network = self._network(device)
-        warm = self.warm_start and hasattr(self, "belief_") and encoder.is_like(self.encoder_)
-        if warm and isinstance(network, Network):
+        network, others = self._network(device), self._other_members(data, groups)
+        components = Components.of(data.y) if others else None
+        data = components.filled(data) if components else data
+        if isinstance(network, Network) and not components and self._can_resume(encoder):
             network = network.resuming(self.belief_.network, data)
-        others = self._other_members(data, groups)
-        stack = Stack(network, others, self.calibrate, Suspects.of(given, outliers))
+        stack = Stack(network, others, self.calibrate)
         folds = self._folds(stack, data, groups, seed) if valid is None else []
+        rows = TrainingRows(given.X, positions[outliers.any(axis=1)], Suspects.of(given, outliers))
 
-        record = encoder, given.X, positions[outliers.any(axis=1)]
+        def kept_in(estimator: Self, belief: StackBelief) -> Self:
+            return estimator._keep(
+                encoder, rows, components.belief(belief, task) if components else belief
+            )
+
         with progress_bar(bool(self.verbose)) as progress, seeded_training(seed, device):
-            snapshot = partial(self._fitted_copy, record)
-            belief = stack.fit(Task(data, groups, folds, valid, seed, progress, snapshot))
-        return self._keep(*record, belief)
+            task = Task(
+                data,
+                groups,
+                folds,
+                valid,
+                seed,
+                progress,
+                lambda belief: kept_in(copy.copy(self), belief),
+            )
+            belief = stack.fit(components.task(task) if components else task)
+        return kept_in(self, belief)
+
+    def _can_resume(self, encoder: Encoder) -> bool:
+        """Say whether the last fit's network is wanted, and has these inputs and outputs."""
+        if not (self.warm_start and hasattr(self, "belief_")):
+            return False
+        return self.curves_ is None and encoder.is_like(self.encoder_)
 
     def _folds(
         self, stack: Stack, data: Labelled, groups: np.ndarray, seed: int
@@ -146,11 +166,6 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         # The last fold's network is the one that goes on. The others serve calibration alone.
         goes_on = isinstance(network, Network) and network.goes_on(data, folds)
         return folds[-1:] if goes_on and (self.early_stopping or self._built_in) else []
-
-    def _fitted_copy(
-        self, record: tuple[Encoder, np.ndarray, np.ndarray], belief: StackBelief
-    ) -> Self:
-        return copy.copy(self)._keep(*record, belief)
 
     def _validate_params(self) -> None:
         super()._validate_params()

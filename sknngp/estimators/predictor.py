@@ -1,7 +1,8 @@
 """The prediction methods that all the regressors share."""
 
+from functools import partial
 from numbers import Integral, Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,12 +14,22 @@ from sklearn.utils.validation import check_is_fitted
 from sknngp.data.encoder import Encoder
 from sknngp.data.rows import Rows, count
 from sknngp.models.belief import Moments
+from sknngp.models.components import ComponentBelief
 from sknngp.models.quantiles import ErrorDistribution
 from sknngp.models.sampling import sample
 from sknngp.models.stack import StackBelief
+from sknngp.models.suspects import Suspects
 from sknngp.models.unknowns import unknown_variance
 
 MOST_COVARIANCE_ENTRIES = 10**8
+
+
+class TrainingRows(NamedTuple):
+    """All the labelled rows, the user's positions of those with outliers, and their doubt."""
+
+    X: np.ndarray
+    outliers: np.ndarray
+    suspects: Suspects | None
 
 
 class Predictor(RegressorMixin, BaseEstimator):
@@ -30,6 +41,8 @@ class Predictor(RegressorMixin, BaseEstimator):
     outliers_: np.ndarray
     encoder_: Encoder
     belief_: StackBelief
+    curves_: ComponentBelief | None
+    suspects_: Suspects | None
 
     def predict(self, X: Rows, return_std: bool = False, return_cov: bool = False) -> Any:
         """Predict the mean, and optionally the spread of a new label around it.
@@ -55,7 +68,7 @@ class Predictor(RegressorMixin, BaseEstimator):
             return self._mean_and_covariance(X)
         if not return_std:
             X = self._rows(X)
-            return _result(self.belief_.mean(X))
+            return _result(self._belief.mean(X))
         mean, epistemic, aleatoric = self._moments(X)
         return _result(mean), _result(np.sqrt(epistemic + aleatoric))
 
@@ -127,7 +140,8 @@ class Predictor(RegressorMixin, BaseEstimator):
         """
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         rows, rng = self._rows(X), check_random_state(random_state)
-        return _result(sample(self.belief_, rows, self._moments(X), n_samples, rng))
+        draw = self.curves_.sample if self.curves_ else partial(sample, self.belief_)
+        return _result(draw(rows, self._moments(X), n_samples, rng))
 
     def posterior_variance(self, X: Rows, anchors: Rows | None = None) -> np.ndarray:
         """Return k(x,x) − kᵀ(K + λI)⁻¹k, the variance given labels at the anchors.
@@ -149,7 +163,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         X = self._rows(X)
         if anchors is not None:
             anchors = self._rows(anchors) if count(anchors) else X[:0]
-        return _result(self.belief_.posterior_variance(X, anchors))
+        return _result(self._belief.posterior_variance(X, anchors))
 
     def kernel_features(self, X: Rows) -> np.ndarray:
         """Return the network's φ(x), in the target's units: its kernel is k(x, x') = φ(x)·φ(x').
@@ -159,26 +173,27 @@ class Predictor(RegressorMixin, BaseEstimator):
         features : ndarray of shape (n_rows, width) or (n_rows, n_targets, width)
         """
         X = self._rows(X)
-        return _result(self.belief_.network.features(X))
+        return _result((self.curves_ or self.belief_.network).features(X))
 
     @property
     def member_weights_(self) -> dict[str, Any]:
         """Each member's weight in the mean, by name: a float, or one value per target."""
         check_is_fitted(self)
-        return {name: _per_target(weight) for name, weight in self.belief_.weights.items()}
+        return {name: _per_target(weight) for name, weight in self._belief.weights.items()}
 
     @property
     def cv_rmse_(self) -> Any:
         """The RMSE on held-out rows in the target's units, or NaN if none were held out."""
         check_is_fitted(self)
-        held, n_targets = self.belief_.held_out, self.encoder_.layout.n_targets
+        held, n_targets = self._belief.held_out, self.encoder_.layout.n_targets
         return _per_target(np.full(n_targets, np.nan) if held is None else held.rmse)
 
     @property
     def jitter_(self) -> Any:
         """The network's λ in the target's units squared: a float, or one value per target."""
         check_is_fitted(self)
-        return _per_target(self.belief_.network.calibration.epistemic_scale)
+        jitters = self.belief_.network.calibration.epistemic_scale
+        return _per_target(jitters @ self.curves_.gains if self.curves_ else jitters)
 
     @property
     def module_(self) -> torch.nn.Module:
@@ -196,13 +211,22 @@ class Predictor(RegressorMixin, BaseEstimator):
         return self.belief_.network.history
 
     def _keep(
-        self, encoder: Encoder, X: np.ndarray, outliers: np.ndarray, belief: StackBelief
+        self, encoder: Encoder, rows: TrainingRows, belief: StackBelief | ComponentBelief
     ) -> Self:
         """Store the result of a fit. Nothing is stored sooner, so a failed fit changes nothing."""
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(encoder.record))
-        self.encoder_, self.X_train_, self.outliers_, self.belief_ = encoder, X, outliers, belief
+        self.encoder_, (self.X_train_, self.outliers_, self.suspects_) = encoder, rows
+        if isinstance(belief, ComponentBelief):
+            self.curves_, self.belief_ = belief, belief.stack
+        else:
+            self.curves_, self.belief_ = None, belief
         return self
+
+    @property
+    def _belief(self) -> StackBelief | ComponentBelief:
+        """The belief about the targets. That of `belief_` may be about their components."""
+        return self.curves_ or self.belief_
 
     def _rows(self, X: Rows) -> Any:
         check_is_fitted(self)
@@ -211,8 +235,10 @@ class Predictor(RegressorMixin, BaseEstimator):
     def _moments(self, X: Rows) -> Moments:
         check_is_fitted(self)
         encoded = self.encoder_.encoded(X)
-        mean, epistemic, noise = self.belief_.moments(encoded.rows)
-        epistemic += unknown_variance(self.belief_, encoded, mean, self.X_train_)
+        mean, epistemic, noise = self._belief.moments(encoded.rows)
+        epistemic += unknown_variance(self._belief, encoded, mean, self.X_train_)
+        if self.suspects_:
+            epistemic += self.suspects_.variance(encoded.rows)
         return Moments(mean, epistemic, noise)
 
     def _mean_and_covariance(self, X: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -223,19 +249,22 @@ class Predictor(RegressorMixin, BaseEstimator):
                 "entries. Use return_std, sample_y or kernel_features, or fewer rows."
             )
         mean, epistemic, noise = self._moments(X)
-        cov = np.moveaxis(self.belief_.covariance(rows, rows), 0, 2)
+        cov = self._belief.covariance(rows, rows)
+        if self.suspects_:
+            cov += self.suspects_.covariance(rows, rows)
+        cov = np.moveaxis(cov, 0, 2)
         cov[np.diag_indices(n_rows)] = epistemic + noise
         return _result(mean), _result(cov, axis=2)
 
     def _distributions(self, recalibrate: bool) -> list[Any]:
         if not recalibrate:
             return [norm] * self.encoder_.layout.n_targets
-        if (held := self.belief_.held_out) is None or not self.belief_.calibrated:
+        if (held := self._belief.held_out) is None or not self.belief_.calibrated:
             raise ValueError(
                 "recalibrate=True needs held-out errors: fit with calibrate=True, on at least two "
                 "distinct rows."
             )
-        targets = held.targets(self.belief_.spread)
+        targets = held.targets(self._belief.spread)
         return [ErrorDistribution(t.residuals / np.sqrt(t.epistemic + t.noise)) for t in targets]
 
     def __sklearn_tags__(self) -> Any:

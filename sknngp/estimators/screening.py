@@ -43,12 +43,20 @@ def screened(
         outliers, held = np.split(both, [len(data.y)])
         if held.any(axis=1).all():
             raise ValueError("Every label in y_val lies far outside the range of y.")
-        named = [f"{value:g} in y_val" for value in valid.y[held]]
-        valid = valid.take(~held.any(axis=1))
-    pairs = zip(positions[outliers.nonzero()[0]], data.y[outliers], strict=True)
+        named = [f"{value:g} in y_val" for value in _worst(valid.y, held)]
+        valid = valid.take(np.flatnonzero(~held.any(axis=1)))
+    pairs = zip(positions[outliers.any(axis=1)], _worst(data.y, outliers), strict=True)
     if named := [f"{value:g} at position {position}" for position, value in pairs] + named:
         warnings.warn(OutlierWarning.of(named), stacklevel=3)
     return outliers, valid
+
+
+def _worst(y: np.ndarray, outliers: np.ndarray) -> np.ndarray:
+    """Return the farthest outlier of each row that has any."""
+    if not len(rows := np.flatnonzero(outliers.any(axis=1))):
+        return np.empty(0)
+    distances = np.where(outliers[rows], np.abs(y[rows] - np.nanmedian(y, axis=0)), -1)
+    return y[rows, distances.argmax(axis=1)]
 
 
 def _check_alike(X: np.ndarray, X_val: np.ndarray) -> None:

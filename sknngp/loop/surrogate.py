@@ -138,7 +138,7 @@ class Surrogate:
         inside = unwrap(self.query)
         if isinstance(model := inside.model, BaseRegressor) and not inside.frozen:
             places = [state.place_of(rows[n]) for n in model.outliers_]
-            pairs = zip(y[model.outliers_].tolist(), places, strict=True)
+            pairs = zip(y[model.outliers_], places, strict=True)
             if named := [f"{label} at {place}" for label, place in pairs]:
                 warnings.warn(OutlierWarning.of(named), stacklevel=2)
 

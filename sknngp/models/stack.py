@@ -13,7 +13,6 @@ from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task, capped
 from sknngp.models.calibration import Rescaling
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import NetworkBelief
-from sknngp.models.suspects import Suspects
 
 NETWORK = "network"
 _BOOTSTRAPS = 32
@@ -44,13 +43,8 @@ class StackBelief(Belief):
     spread: np.ndarray
     """The std of each target's labels."""
     calibrated: bool
-    suspects: Suspects | None
-    """Labels that were set aside. They add to the epistemic variance around their rows."""
-
-    @property
-    def target_weights(self) -> np.ndarray:
-        """Factors that let the targets' variances be summed: several are standardised."""
-        return self.spread**-2.0 if len(self.spread) > 1 else np.ones(1)
+    target_weights: np.ndarray
+    """Factors that let the targets' variances be summed: several are standardised."""
 
     def mean(self, X: Any) -> np.ndarray:
         return np.sum(
@@ -59,8 +53,7 @@ class StackBelief(Belief):
 
     def moments(self, X: Any) -> Moments:
         _, (mean, epistemic, noise), scale = self._mixture(X)
-        doubt = self.suspects.variance(X) if self.suspects else 0
-        return Moments(mean, scale * epistemic + doubt, scale * noise)
+        return Moments(mean, scale * epistemic, scale * noise)
 
     def covariance(self, A: Any, B: Any) -> np.ndarray:
         sides = [self._disagreements(X) for X in ((A,) if B is A else (A, B))]
@@ -70,8 +63,6 @@ class StackBelief(Belief):
             total += weight[:, None, None] * member.covariance(A, B)
         total *= np.sqrt(left_scale.T)[:, :, None]
         total *= np.sqrt(right_scale.T)[:, None, :]
-        if self.suspects:
-            total += self.suspects.covariance(A, B)
         return total
 
     def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
@@ -105,7 +96,6 @@ class Stack:
     network: Network | TrainedNetwork
     others: Mapping[str, Member]
     calibrate: bool
-    suspects: Suspects | None = None
 
     def fit(self, task: Task) -> StackBelief:
         """Fit each member, weigh them, and calibrate the whole."""
@@ -128,8 +118,9 @@ class Stack:
         ones = np.ones(task.data.y.shape[1])
         weights = {NETWORK: ones} | dict.fromkeys(self.others, 0 * ones)
         spread, unscaled = Scaling.of(task.data.y).scale, Rescaling.none(len(ones))
+        summable = spread**-2.0 if len(spread) > 1 else ones
         alone = StackBelief(
-            network, {}, weights, unscaled, network.held_out, spread, self.calibrate, self.suspects
+            network, {}, weights, unscaled, network.held_out, spread, self.calibrate, summable
         )
         if network.errors is None or alone.held_out is None:
             return alone

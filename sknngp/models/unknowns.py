@@ -3,13 +3,14 @@
 import numpy as np
 
 from sknngp.data.table import Encoded
+from sknngp.models.components import ComponentBelief
 from sknngp.models.stack import StackBelief
 
 _DONORS = 16
 
 
 def unknown_variance(
-    belief: StackBelief, encoded: Encoded, mean: np.ndarray, X_train: np.ndarray
+    belief: StackBelief | ComponentBelief, encoded: Encoded, mean: np.ndarray, X_train: np.ndarray
 ) -> np.ndarray:
     """Return the mean square change of `mean` when training rows lend the unknown values.
 

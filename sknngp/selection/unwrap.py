@@ -134,7 +134,7 @@ class Unwrapped:
     def suspects(self) -> np.ndarray | None:
         """The inputs of rows whose label was set aside but might be true, if there are any."""
         source = self.preprocessor.source
-        if not isinstance(source, NetworkSource) or not (found := self.model.belief_.suspects):
+        if not isinstance(source, NetworkSource) or not (found := self.model.suspects_):
             return None
         return source.encode_checked(found.X[found.lone]) if found.lone.any() else None
 

@@ -33,10 +33,12 @@ def test_quickstart(capsys, short_training):
         "kriging simulators",
         "kriging tables",
         "ablation",
+        "curves",
         "campaigns crashes",
         "campaigns workers",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
-        "steps:bare steps:skorch passes:ours passes:plain fit_size:1000 greedy_gain greedy_picks",
+        "steps:bare steps:skorch passes:ours passes:plain fit_size:1000 greedy_gain greedy_picks "
+        "fit_shape:4:1",
         "uncertainty coverage",
         "uncertainty uci",
         "uncertainty taxi",

@@ -1,0 +1,107 @@
+"""Many correlated targets go through their principal components."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sknngp import BatchQuery, OutlierWarning
+from sknngp.data.outliers import gross_outliers
+from sknngp.metrics import interval_coverage
+from sknngp.models.components import Components
+from tests.helpers import stacked
+
+T = np.linspace(0, 1, 60)
+X, X_TEST = np.split(np.random.default_rng(0).random((224, 2)), [24])
+
+
+def pulse(X):
+    return (1 + X[:, :1]) * np.exp(-(((T - 0.2 - 0.6 * X[:, 1:]) / 0.15) ** 2))
+
+
+def line(X):
+    return X[:, :1] + np.sin(3 * X[:, 1:]) * T
+
+
+def error(model, curve):
+    return np.sqrt(np.mean((model.predict(X_TEST) - curve(X_TEST)) ** 2))
+
+
+@pytest.fixture(scope="module")
+def curves():
+    return stacked().fit(X, pulse(X))
+
+
+def test_what_the_components_leave_is_learned_too(curves):
+    components = curves.curves_.components
+    z = components.scaling.apply(pulse(X_TEST))
+    left = (z - z @ components.axes.T @ components.axes) * components.scaling.scale
+    assert len(components.axes) == 6
+    assert error(curves, pulse) < np.sqrt(np.mean(left**2))
+    assert interval_coverage(pulse(X_TEST), *curves.predict(X_TEST, return_std=True)) > 0.8
+    assert len(pickle.dumps(curves)) < 1e6
+
+
+def test_every_method_answers_per_target(curves):
+    rows = X_TEST[:5]
+    mean, std = curves.predict(rows, return_std=True)
+    assert_allclose(curves.predict(rows), mean)
+    assert_allclose(np.diagonal(curves.predict(rows, return_cov=True)[1]).T, std**2)
+    assert_allclose(
+        np.diagonal(curves.curves_.covariance(rows, rows), 0, 1, 2).T,
+        curves.predict_variance(rows)[0],
+        rtol=1e-4,
+    )
+    assert_allclose(sum(curves.member_weights_.values()), np.ones(60))
+    assert curves.cv_rmse_.shape == curves.jitter_.shape == (60,)
+    assert (
+        curves.kernel_features(rows).shape[:2] == curves.posterior_variance(rows).shape == (5, 60)
+    )
+    assert np.less(*curves.predict_interval(rows, recalibrate=True)).all()
+
+
+def test_draws_are_whole_curves_with_the_right_spread(curves):
+    mean, std = curves.predict(X_TEST[:3], return_std=True)
+    z = (curves.sample_y(X_TEST[:3], 4000) - mean[:, :, None]) / std[:, :, None]
+    assert_allclose(z.std(axis=2), 1, atol=0.06)
+    assert np.mean(z[:, 1:] * z[:, :-1]) > 0.2
+
+
+def test_noise_stays_in_the_std():
+    noise = 0.1 * np.random.default_rng(1).normal(size=(224, 60))
+    model = stacked().fit(
+        X, line(X) + noise[:24], X_val=X_TEST[:40], y_val=line(X_TEST[:40]) + noise[24:64]
+    )
+    assert error(model, line) < 0.07
+    y = line(X_TEST[40:]) + noise[64:]
+    assert 0.84 < interval_coverage(y, *model.predict(X_TEST[40:], return_std=True)) < 0.96
+
+
+def test_a_gap_and_a_bad_value_spoil_nothing():
+    y = line(X)
+    y[3, :4], y[5, 30] = np.nan, -999
+    with pytest.warns(OutlierWarning, match="-999 at position 5"):
+        query = BatchQuery(stacked(), batch_size=3).fit(X, y)
+    assert len(query.estimator_.curves_.components.axes) == 2
+    assert error(query, line) < 0.01
+    assert query.select(np.vstack([X[5] + 1e-3, X_TEST]))[0] == 0
+
+
+def test_the_curve_that_reaches_farthest_is_no_outlier():
+    rng = np.random.default_rng(0)
+    position = rng.normal(0.5, 0.1, (100, 1))
+    y = np.exp(-(((T - position) / 0.03) ** 2)) + 1e-3 * rng.normal(size=(100, 60))
+    assert not gross_outliers(position, y).any()
+
+
+def test_unrelated_targets_few_targets_and_long_gaps_stay_as_they_are():
+    gappy = pulse(X)
+    gappy[0, 30:] = np.nan
+    for y in (
+        np.random.default_rng(0).normal(size=(100, 30)),
+        pulse(X)[:, :24],
+        gappy,
+        0 * pulse(X),
+    ):
+        assert Components.of(y) is None
