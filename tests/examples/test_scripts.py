@@ -34,6 +34,7 @@ def test_quickstart(capsys, short_training):
         "kriging tables",
         "ablation",
         "curves",
+        "outside",
         "campaigns crashes",
         "campaigns workers",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
