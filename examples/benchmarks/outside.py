@@ -28,7 +28,7 @@ def top_fifth(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Return a mask of the rows at the top of the column that matters most to a forest."""
     importances = ExtraTreesRegressor(50, random_state=0).fit(X, y).feature_importances_
     edges = np.quantile(X, 0.8, axis=0)
-    column = np.argmax(importances * (X > edges).any(axis=0))
+    column = np.argmax(importances * (edges < X).any(axis=0))
     return X[:, column] > edges[column]
 
 
