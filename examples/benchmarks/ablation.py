@@ -43,6 +43,7 @@ SUITES = {
     "network, 30": ("network", ten(30), 3),
     "network, simulators": ("network", [(name, 110) for name in simulators.THIRTEEN], 1),
     "network, 100 columns": ("network", [("wide", n) for n in (150, 200, 300, 400)], 1),
+    "network, kin40k": ("network", [("kin40k", n) for n in (500, 1000, 2000)], 3),
     "network, naval": ("network", [("uci_splits:naval", n) for n in (3000, 4000)], 1),
 }
 
@@ -101,6 +102,7 @@ SWITCHES = {
     "sine waves": ("network, 1,000", {"nn.mlp._WAVES_PER_COLUMN": 0}),
     "penalty on the waves": ("network", {"nn.mlp._WAVE_PENALTY": 0}),
     "penalty on the gates": ("network, 100 columns", {"nn.mlp._GATE_PENALTY": 0}),
+    "gain of the first layer": ("network, kin40k", {"nn.mlp._FIRST_LAYER_GAIN": 1}),
     "tamed tails": ("network", {"nn.mlp.tame": lambda x: x}),
     "regularisation by the held-out error": (
         "network, simulators",

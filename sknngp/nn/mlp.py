@@ -16,6 +16,8 @@ _CYCLES_PER_DEVIATION = 0.2
 _LINEAR_RANGE = 3.0
 _WAVE_PENALTY = 0.3
 _GATE_PENALTY = 0.05
+# Most of the first layer's inputs are waves, which start at zero. Its weights make up for them.
+_FIRST_LAYER_GAIN = 2.5
 
 
 class AutoDropout(nn.Dropout):
@@ -75,4 +77,6 @@ def trunk(
         layers.append(linear(n_in, n_out)).append(ACTIVATIONS[activation]())
         if dropout is not None:
             layers.append(dropout())
+    if embedding and isinstance(layers[1], nn.Linear):
+        layers[1].weight.data *= _FIRST_LAYER_GAIN
     return layers

@@ -5,6 +5,7 @@ import torch
 from numpy.testing import assert_allclose
 from skorch.callbacks import Callback
 
+from sknngp.nn.mlp import trunk
 from sknngp.nn.recipe import Recipe
 from tests.helpers import small
 
@@ -19,6 +20,12 @@ def test_a_rough_column_gets_waves_and_the_others_do_not():
     assert model.score(X, y) > 0.97
     assert amplitudes[0] > 0.1
     assert amplitudes[2:].max() < 0.02
+
+
+def test_the_first_layer_starts_as_if_it_had_no_silent_waves():
+    x = torch.from_numpy(X).float()
+    with_waves, plain = (trunk(4, [500], "silu", embedding) for embedding in (True, False))
+    assert 0.7 < with_waves[:2](x).std() / plain[:1](x).std() < 1.3
 
 
 def test_useless_columns_are_muted():
