@@ -132,6 +132,7 @@ def test_a_live_run_keeps_its_rows_and_a_dead_ones_are_taken_over(tmp_path):
 
 
 def interrupt(path, workers):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
     calls, finished = itertools.count(1), []
 
     def oracle(row):
