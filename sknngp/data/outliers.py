@@ -9,6 +9,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from sknngp.data.labelled import MOST_SEPARATE_TARGETS
 from sknngp.data.rows import thinned
+from sknngp.data.scaling import Scaling
 
 # A gap is gross if the label beyond it is at least this many times as far out as the one before.
 _GAP = 3.0
@@ -104,10 +105,9 @@ def _explained(X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: n
         return False
     parts = [rows[thinned(max(len(rows), 1), _FOREST_ROWS)] for rows in (suspects, far, ordinary)]
     rows, role = np.concatenate(parts), np.repeat([0, 1, 2], list(map(len, parts)))
-    points = X[rows].reshape(len(rows), -1)
     forest = ExtraTreesRegressor(_TREES, bootstrap=True, oob_score=True, random_state=0)
     # Trees compare in float32, which would lose a small spread around a large centre.
-    points = (points - points.mean(axis=0)) / (np.ptp(points, axis=0) + 1e-300)
+    points = Scaling.of(X[rows]).apply(X[rows]).reshape(len(rows), -1)
     chance = forest.fit(points, role < 2).oob_prediction_
     own, others = chance[role == 0], chance[role == 2]
     ranking = mannwhitneyu(own, others, alternative="greater")

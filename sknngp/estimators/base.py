@@ -112,7 +112,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         encoder, given = Encoder.fit(type(self), X, y, sample_weight, y_std, tables=self._built_in)
         positions = _weighted_positions(count(X), sample_weight)
         outliers, valid = screened(given, validation_rows(encoder, given, X_val, y_val), positions)
-        kept, data = given.without(outliers, whole_rows=not self._takes_missing_targets)
+        kept, data = given.without(outliers, whole_rows=not self.takes_missing_targets)
         data = data._replace(X=without_rounding(data.X)).weighed_by_noise()
         groups = _groups(data, groups, count(X), positions[kept])
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -187,7 +187,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         return True
 
     @property
-    def _takes_missing_targets(self) -> bool:
+    def takes_missing_targets(self) -> bool:
         """Whether the loss is ours, which can leave out one target of a row."""
         return True
 

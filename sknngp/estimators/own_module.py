@@ -100,7 +100,7 @@ class ModuleRegressor(BaseRegressor, _Module):
         return self.module is None
 
     @property
-    def _takes_missing_targets(self) -> bool:
+    def takes_missing_targets(self) -> bool:
         return not isinstance(self.module, NeuralNet)
 
     @property

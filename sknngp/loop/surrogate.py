@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
-from skorch import NeuralNet
 
 from sknngp.data.outliers import OutlierWarning
 from sknngp.data.rows import Rows, take
@@ -160,5 +159,4 @@ def _takes_gaps(estimator: Any) -> bool:
     """Say whether the estimator learns from rows with only some of their targets."""
     while isinstance(estimator, Pipeline):
         estimator = estimator[-1]
-    own_loss = isinstance(getattr(estimator, "module", None), NeuralNet)
-    return isinstance(estimator, BaseRegressor) and not own_loss
+    return isinstance(estimator, BaseRegressor) and estimator.takes_missing_targets

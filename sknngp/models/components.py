@@ -17,6 +17,8 @@ from sknngp.models.stack import StackBelief
 
 # Gaps are filled from the components if no row lacks more than this share of its targets.
 _MOST_GAPS = 0.1
+# A direction of which the rest of a row shows less than this is not used to fill its gaps.
+_LEAST_SEEN = 0.1
 _MOST_COMPONENTS, _ROWS_PER_COMPONENT = 8, 4
 # A component this much smaller than the first is rounding.
 _LEAST_SIZE = 1e-7
@@ -55,7 +57,7 @@ class Components:
         y = data.y.copy()
         for row in np.flatnonzero(~data.measured.all(axis=1)):
             has = ~np.isnan(z := self.scaling.apply(y[row]))
-            scores = np.linalg.lstsq(self.axes.T[has], z[has], rcond=_MOST_GAPS)[0]
+            scores = np.linalg.lstsq(self.axes.T[has], z[has], rcond=_LEAST_SEEN)[0]
             y[row, ~has] = self.scaling.undo(scores @ self.axes)[~has]
         return data._replace(y=y)
 

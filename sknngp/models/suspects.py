@@ -40,8 +40,9 @@ class Suspects:
         kept = np.argsort(counts[value], kind="stable")[:_MOST_ROWS]
         scaling, radii = Scaling.of(data.X), []
         points = scaling.apply(data.X).reshape(len(data.X), -1)
+        labels = data.measured & ~outliers
         for row in rows[kept]:
-            believed = (data.measured & ~outliers)[:, outliers[row]].any(axis=1)
+            believed = labels[:, outliers[row]].any(axis=1)
             radii.append(cdist(points[[row]], points)[0, believed].min())
         if not (in_doubt := np.array(radii) > 0).any():
             return None

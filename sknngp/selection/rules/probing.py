@@ -36,7 +36,7 @@ class Probing(Rule):
         return self.rule.utility(picked)
 
     def select(self, size: int) -> Scored:
-        probes, most = list[Scored](), min(max(size // 2, 1), _MOST_PROBES)
+        probes, most = list[Scored](), max(size // 2, 1)
         rng = np.random.default_rng(self.problem.seed)
         for suspect in rng.permutation(self.suspects)[:_MOST_PROBES]:
             self.pool.score(nearness := partial(_nearness, suspect))
