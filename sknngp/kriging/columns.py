@@ -57,8 +57,11 @@ class ColumnCovariance(Covariance):
         n_curves = len(self.curved)
         # Distances grow with the root of the number of columns, and so must the length scales.
         length = np.full(n_columns, np.log(2 * n_columns**0.5))
+        # A shift begins as large as the column's median.
+        shift = -np.log(np.where(self.family.near_zero, self.family.low, 1))
         self.priors = {
             "powers": powers(n_columns),
+            "log_shifts": Prior(shift, std=3.0, limit=20.0),
             "log_lengths": Prior(length, std=1.7, limit=9.0, pooled=terms.pooling),
             "log_profiles": log_amplitudes(len(terms.profiles)),
             "log_linear": log_amplitudes(1, -np.log(np.e * n_columns)),
@@ -77,11 +80,10 @@ class ColumnCovariance(Covariance):
         return [dict(zip(names, start, strict=True)) for start in starts]
 
     def kernel(self, parameters: Parameters) -> "ColumnKernel":
-        return self._kernel(parameters, self.family.standardised(self.X, parameters["powers"]))
+        return self._kernel(parameters)[0]
 
     def matrix(self, parameters: Parameters) -> tuple[np.ndarray, Pullback]:
-        warped = self.family.standardised(self.X, parameters["powers"])
-        kernel = self._kernel(parameters, warped)
+        kernel, warped = self._kernel(parameters)
         z, features = kernel.split(kernel.embed(warped.values))
         squares = squared_distances(z, z)
         np.fill_diagonal(squares, 0)
@@ -91,9 +93,12 @@ class ColumnCovariance(Covariance):
             matrix += amplitude * parts[-1][0]
         return matrix, partial(_pullback, kernel, warped, z, features, parts)
 
-    def _kernel(self, parameters: Parameters, warped: Warped) -> "ColumnKernel":
-        return ColumnKernel(
-            Warp(self.family, parameters["powers"], warped.scaling),
+    def _kernel(self, parameters: Parameters) -> tuple["ColumnKernel", Warped]:
+        """Return the kernel, and the rows as it warps them."""
+        family = self.family.shifted(parameters["log_shifts"])
+        warped = family.standardised(self.X, parameters["powers"])
+        kernel = ColumnKernel(
+            Warp(family, parameters["powers"], warped.scaling),
             self.terms.profiles,
             self.levels,
             amplitudes=np.exp(parameters["log_profiles"]),
@@ -103,6 +108,7 @@ class ColumnCovariance(Covariance):
             heights=np.exp(parameters["log_curves"] / 2)[:, None] * _HEIGHTS,
             curve_lengths=np.exp(parameters["log_curve_lengths"]),
         )
+        return kernel, warped
 
 
 @dataclass(frozen=True)
@@ -188,6 +194,7 @@ def _pullback(
     by_u[:, kernel.curved] += by_curved
     return {
         "powers": (by_u * warped.slopes).sum(axis=0),
+        "log_shifts": (by_u * warped.shift_slopes).sum(axis=0),
         "log_lengths": -(by_z * z).sum(axis=0),
         "log_profiles": kernel.amplitudes * [np.vdot(W, values) for values, _ in parts],
         "log_linear": np.array([(by_linear * u).sum() / 2]),

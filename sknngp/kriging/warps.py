@@ -1,6 +1,6 @@
 """Learned power transforms. Physical laws are close to power laws, which these make linear."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -20,13 +20,14 @@ _GAUSSIAN_RANGE = 2.56
 class Warped(NamedTuple):
     """Warped columns with mean 0 and std 1, and what the likelihood needs to learn the powers.
 
-    `slopes` is the derivative of `values` with respect to each column's power. `log_jacobian`
-    is log(d value / d t) for each value, with t as in `PowerFamily`, and `jacobian_slope` its
-    derivative.
+    `slopes` and `shift_slopes` are the derivatives of `values` with respect to each column's power
+    and to its argument of `PowerFamily.shifted`. `log_jacobian` is log(d value / d t) for each
+    value, with t as in `PowerFamily`, and `jacobian_slope` its derivative by the power.
     """
 
     values: np.ndarray
     slopes: np.ndarray
+    shift_slopes: np.ndarray
     scaling: Scaling
     log_jacobian: np.ndarray
     jacobian_slope: np.ndarray
@@ -40,9 +41,13 @@ class PowerFamily:
     p = λ. Yeo-Johnson has s = sign t, L = log(1 + |t|) and p = 1 + s(λ − 1). The power λ = 1
     changes nothing. Outside `low` ≤ t ≤ `high` the warp goes on as a straight line, so it is
     defined and invertible for every value, zero and the other sign included.
+
+    A Box-Cox column is `near_zero` if its logarithm has a long low tail, as on the unit interval.
+    Any power bends it most sharply there, whether or not zero means anything, so it may be shifted.
     """
 
     box_cox: np.ndarray
+    near_zero: np.ndarray
     unit: Scaling
     low: np.ndarray
     high: np.ndarray
@@ -62,9 +67,16 @@ class PowerFamily:
         low, high = np.sort([unit.apply(low), unit.apply(high)], axis=0)
         ratio = np.divide(high, low, out=np.ones_like(low), where=box_cox) ** _REACH
         margin = np.where(box_cox, 0, _REACH * (high - low))
-        return cls(
-            box_cox, unit, low / ratio - margin, high * np.minimum(ratio, _MOST_GROWTH) + margin
-        )
+        ends = low / ratio - margin, high * np.minimum(ratio, _MOST_GROWTH) + margin
+        # The median is at t = 1, so the low tail is over twice as long as the high one.
+        return cls(box_cox, box_cox & (low * high**2 < 1), unit, *ends)
+
+    def shifted(self, log_factors: np.ndarray) -> Self:
+        """Return the family for t + c, where c multiplies `low` by these factors if `near_zero`."""
+        shift = self.near_zero * self.low * np.expm1(log_factors)
+        unit = Scaling(self.unit.undo(-shift), self.unit.scale * (1 + shift))
+        low, high = ((end + shift) / (1 + shift) for end in (self.low, self.high))
+        return replace(self, unit=unit, low=low, high=high)
 
     def standardised(self, X: np.ndarray, powers: np.ndarray) -> Warped:
         """Warp and standardise rows that lie within the range."""
@@ -80,9 +92,12 @@ class PowerFamily:
         std[std < 1e-12] = 1.0
         values, slopes = (values - mean) / std, (slopes - slopes.mean(axis=0)) / std
         log_std_slope = (values * slopes).mean(axis=0)
+        by_shift = self.near_zero * self.low * np.exp(exponent - logs) / std
+        by_shift -= by_shift.mean(axis=0) + values * (values * by_shift).mean(axis=0)
         return Warped(
             values,
             slopes - values * log_std_slope,
+            by_shift,
             Scaling(mean, std),
             log_jacobian=(powers - 1) * sign * logs - np.log(std),
             jacobian_slope=sign * logs - log_std_slope,

@@ -11,7 +11,9 @@ from sknngp.kriging.wide import WideCovariance
 from sknngp.models.kriging import ADDITIVE, ROUGH, SMOOTH
 
 RNG = np.random.default_rng(0)
-TABLE = np.column_stack([RNG.lognormal(size=25), RNG.normal(size=25), RNG.integers(2, size=25)])
+TABLE = np.column_stack(
+    [RNG.lognormal(size=25), RNG.normal(size=25), RNG.integers(2, size=25), RNG.random(25)]
+)
 BITS = RNG.integers(2, size=(25, 40)).astype(float)
 CASES = {
     "smooth": (SMOOTH, TABLE),
@@ -78,7 +80,7 @@ def test_a_column_kernel_is_the_sum_of_scikit_learns(name, smoothness):
     expected = 1 + kernel.slope**2 * u @ u.T
     for amplitude, nu in zip(kernel.amplitudes, smoothness, strict=True):
         expected += amplitude * Matern(kernel.lengths, nu=nu)(u)
-    assert list(kernel.curved) == ([0, 1] if name == "additive" else [])
+    assert list(kernel.curved) == ([0, 1, 3] if name == "additive" else [])
     for column, heights, length in zip(
         kernel.curved, kernel.heights, kernel.curve_lengths, strict=True
     ):

@@ -45,6 +45,10 @@ def test_a_power_law_needs_far_fewer_labels_than_with_plain_kriging():
     assert interval_coverage(pipe_flow(X_test), *ours.predict(X_test, return_std=True)) > 0.75
 
 
+def test_a_column_that_begins_near_zero_by_chance_is_not_bent_sharply_there():
+    assert fitted_error(lambda X: np.log(0.2 + X[:, 0]) + 1 / (0.3 + X[:, 1]) - 2, 25, 2) < 1e-3
+
+
 def test_a_column_over_five_decades():
     def function(X):
         return np.sin(np.log10(X[:, 0])) + X[:, 1] / 1e5
@@ -178,7 +182,7 @@ def test_fingerprints_get_tanimotos_kernel_however_they_are_stored():
     scaled = StandardScaler().fit(bits[:80]).transform(bits)
     for X in (sparse.csr_matrix(bits), scaled):
         model = stacked().fit(X[:80], y[:80])
-        assert list(model.member_weights_) == ["network", "tanimoto"]
+        assert list(model.member_weights_) == ["network", "tanimoto", "constant"]
         assert error(model, X[80:], y[80:]) < 0.25
 
 
