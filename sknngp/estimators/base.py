@@ -25,6 +25,7 @@ from sknngp.estimators.screening import screened, validation_rows
 from sknngp.kernels import Kernel
 from sknngp.models.belief import Member, Task
 from sknngp.models.components import Components
+from sknngp.models.interactions import UnseenInteractions
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import Inference
 from sknngp.models.process import NetworkProcess
@@ -115,32 +116,38 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         kept, data = given.without(outliers, whole_rows=not self.takes_missing_targets)
         data = data._replace(X=without_rounding(data.X)).weighed_by_noise()
         groups = _groups(data, groups, count(X), positions[kept])
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        doubts = Suspects.of(given, outliers), self.calibrate and UnseenInteractions.of(data)
+        rows = TrainingRows(given.X, positions[outliers.any(axis=1)], [d for d in doubts if d])
+        return self._fit_members(encoder, rows, data, groups, valid, device)
 
+    def _fit_members(
+        self,
+        encoder: Encoder,
+        rows: TrainingRows,
+        data: Labelled,
+        groups: np.ndarray,
+        valid: Labelled | None,
+        device: torch.device,
+    ) -> Self:
+        """Fit the stack to the labels that are believed, and keep the result."""
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         network, others = self._network(device), self._other_members(data, groups)
         components = Components.of(data.y) if others else None
         data = components.filled(data) if components else data
         if isinstance(network, Network) and not components and self._can_resume(encoder):
-            network = network.resuming(self.belief_.network, data)
+            network = network.resuming(self.belief_.stack.network, data)
         stack = Stack(network, others, self.calibrate)
         folds = self._folds(stack, data, groups, seed) if valid is None else []
-        rows = TrainingRows(given.X, positions[outliers.any(axis=1)], Suspects.of(given, outliers))
 
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
-            return estimator._keep(
-                encoder, rows, components.belief(belief, task) if components else belief
-            )
+            whole = components.belief(belief, task) if components else belief
+            return estimator._keep(encoder, rows, whole)
+
+        def present(belief: StackBelief) -> Predictor:
+            return kept_in(copy.copy(self), belief)
 
         with progress_bar(bool(self.verbose)) as progress, seeded_training(seed, device):
-            task = Task(
-                data,
-                groups,
-                folds,
-                valid,
-                seed,
-                progress,
-                lambda belief: kept_in(copy.copy(self), belief),
-            )
+            task = Task(data, groups, folds, valid, seed, progress, present)
             belief = stack.fit(components.task(task) if components else task)
         return kept_in(self, belief)
 
@@ -148,7 +155,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         """Say whether the last fit's network is wanted, and has these inputs and outputs."""
         if not (self.warm_start and hasattr(self, "belief_")):
             return False
-        return self.curves_ is None and encoder.is_like(self.encoder_)
+        return isinstance(self.belief_, StackBelief) and encoder.is_like(self.encoder_)
 
     def _folds(
         self, stack: Stack, data: Labelled, groups: np.ndarray, seed: int

@@ -73,11 +73,11 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         self
         """
         check_is_fitted(self)
-        data, network = self.encoder_.labelled(X, y), self.belief_.network
+        data, network = self.encoder_.labelled(X, y), self.belief_.stack.network
         if not isinstance(network.process, LinearProcess):
             raise ValueError("update needs a model fitted with inference='exact'.")
         network = replace(network, process=network.process.updated(data))
-        self.belief_ = replace(self.belief_, network=network)
+        self.belief_ = replace(self.belief_.stack, network=network)
         self.X_train_ = np.concatenate([self.X_train_, data.X])
         return self
 

@@ -1,6 +1,5 @@
 """The prediction methods that all the regressors share."""
 
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, Self
 
@@ -15,21 +14,20 @@ from sknngp.data.encoder import Encoder
 from sknngp.data.rows import Rows, count
 from sknngp.models.belief import Moments
 from sknngp.models.components import ComponentBelief
+from sknngp.models.doubt import Doubt
 from sknngp.models.quantiles import ErrorDistribution
-from sknngp.models.sampling import sample
 from sknngp.models.stack import StackBelief
-from sknngp.models.suspects import Suspects
 from sknngp.models.unknowns import unknown_variance
 
 MOST_COVARIANCE_ENTRIES = 10**8
 
 
 class TrainingRows(NamedTuple):
-    """All the labelled rows, the user's positions of those with outliers, and their doubt."""
+    """All the labelled rows, the user's positions of those with outliers, and what is in doubt."""
 
     X: np.ndarray
     outliers: np.ndarray
-    suspects: Suspects | None
+    doubts: list[Doubt]
 
 
 class Predictor(RegressorMixin, BaseEstimator):
@@ -40,9 +38,8 @@ class Predictor(RegressorMixin, BaseEstimator):
     X_train_: np.ndarray
     outliers_: np.ndarray
     encoder_: Encoder
-    belief_: StackBelief
-    curves_: ComponentBelief | None
-    suspects_: Suspects | None
+    belief_: StackBelief | ComponentBelief
+    doubts_: list[Doubt]
 
     def predict(self, X: Rows, return_std: bool = False, return_cov: bool = False) -> Any:
         """Predict the mean, and optionally the spread of a new label around it.
@@ -68,7 +65,7 @@ class Predictor(RegressorMixin, BaseEstimator):
             return self._mean_and_covariance(X)
         if not return_std:
             X = self._rows(X)
-            return _result(self._belief.mean(X))
+            return _result(self.belief_.mean(X))
         mean, epistemic, aleatoric = self._moments(X)
         return _result(mean), _result(np.sqrt(epistemic + aleatoric))
 
@@ -140,8 +137,8 @@ class Predictor(RegressorMixin, BaseEstimator):
         """
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         rows, rng = self._rows(X), check_random_state(random_state)
-        draw = self.curves_.sample if self.curves_ else partial(sample, self.belief_)
-        return _result(draw(rows, self._moments(X), n_samples, rng))
+        draws = self.belief_.sample(rows, self._moments(X, doubts=False), n_samples, rng)
+        return _result(draws + sum(doubt.sample(rows, n_samples, rng) for doubt in self.doubts_))
 
     def posterior_variance(self, X: Rows, anchors: Rows | None = None) -> np.ndarray:
         """Return k(x,x) − kᵀ(K + λI)⁻¹k, the variance given labels at the anchors.
@@ -163,7 +160,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         X = self._rows(X)
         if anchors is not None:
             anchors = self._rows(anchors) if count(anchors) else X[:0]
-        return _result(self._belief.posterior_variance(X, anchors))
+        return _result(self.belief_.posterior_variance(X, anchors))
 
     def kernel_features(self, X: Rows) -> np.ndarray:
         """Return the network's φ(x), in the target's units: its kernel is k(x, x') = φ(x)·φ(x').
@@ -173,27 +170,26 @@ class Predictor(RegressorMixin, BaseEstimator):
         features : ndarray of shape (n_rows, width) or (n_rows, n_targets, width)
         """
         X = self._rows(X)
-        return _result((self.curves_ or self.belief_.network).features(X))
+        return _result(self.belief_.features(X))
 
     @property
     def member_weights_(self) -> dict[str, Any]:
         """Each member's weight in the mean, by name: a float, or one value per target."""
         check_is_fitted(self)
-        return {name: _per_target(weight) for name, weight in self._belief.weights.items()}
+        return {name: _per_target(weight) for name, weight in self.belief_.weights.items()}
 
     @property
     def cv_rmse_(self) -> Any:
         """The RMSE on held-out rows in the target's units, or NaN if none were held out."""
         check_is_fitted(self)
-        held, n_targets = self._belief.held_out, self.encoder_.layout.n_targets
+        held, n_targets = self.belief_.held_out, self.encoder_.layout.n_targets
         return _per_target(np.full(n_targets, np.nan) if held is None else held.rmse)
 
     @property
     def jitter_(self) -> Any:
         """The network's λ in the target's units squared: a float, or one value per target."""
         check_is_fitted(self)
-        jitters = self.belief_.network.calibration.epistemic_scale
-        return _per_target(jitters @ self.curves_.gains if self.curves_ else jitters)
+        return _per_target(self.belief_.jitters)
 
     @property
     def module_(self) -> torch.nn.Module:
@@ -202,13 +198,13 @@ class Predictor(RegressorMixin, BaseEstimator):
         It lacks the scaling of inputs and targets, and the other members of a stack.
         """
         check_is_fitted(self)
-        return self.belief_.network.process.network.kernel.module
+        return self.belief_.stack.network.process.network.kernel.module
 
     @property
     def history_(self) -> list[dict[str, Any]]:
         """skorch's record of each epoch of the final network."""
         check_is_fitted(self)
-        return self.belief_.network.history
+        return self.belief_.stack.network.history
 
     def _keep(
         self, encoder: Encoder, rows: TrainingRows, belief: StackBelief | ComponentBelief
@@ -216,29 +212,21 @@ class Predictor(RegressorMixin, BaseEstimator):
         """Store the result of a fit. Nothing is stored sooner, so a failed fit changes nothing."""
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(encoder.record))
-        self.encoder_, (self.X_train_, self.outliers_, self.suspects_) = encoder, rows
-        if isinstance(belief, ComponentBelief):
-            self.curves_, self.belief_ = belief, belief.stack
-        else:
-            self.curves_, self.belief_ = None, belief
+        self.X_train_, self.outliers_, self.doubts_ = rows
+        self.encoder_, self.belief_ = encoder, belief
         return self
-
-    @property
-    def _belief(self) -> StackBelief | ComponentBelief:
-        """The belief about the targets. That of `belief_` may be about their components."""
-        return self.curves_ or self.belief_
 
     def _rows(self, X: Rows) -> Any:
         check_is_fitted(self)
         return self.encoder_.rows(X)
 
-    def _moments(self, X: Rows) -> Moments:
+    def _moments(self, X: Rows, doubts: bool = True) -> Moments:
         check_is_fitted(self)
         encoded = self.encoder_.encoded(X)
-        mean, epistemic, noise = self._belief.moments(encoded.rows)
-        epistemic += unknown_variance(self._belief, encoded, mean, self.X_train_)
-        if self.suspects_:
-            epistemic += self.suspects_.variance(encoded.rows)
+        mean, epistemic, noise = self.belief_.moments(encoded.rows)
+        epistemic += unknown_variance(self.belief_, encoded, mean, self.X_train_)
+        for doubt in self.doubts_ if doubts else ():
+            epistemic += doubt.variance(encoded.rows)
         return Moments(mean, epistemic, noise)
 
     def _mean_and_covariance(self, X: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -249,9 +237,9 @@ class Predictor(RegressorMixin, BaseEstimator):
                 "entries. Use return_std, sample_y or kernel_features, or fewer rows."
             )
         mean, epistemic, noise = self._moments(X)
-        cov = self._belief.covariance(rows, rows)
-        if self.suspects_:
-            cov += self.suspects_.covariance(rows, rows)
+        cov = self.belief_.covariance(rows, rows)
+        for doubt in self.doubts_:
+            cov += doubt.covariance(rows)
         cov = np.moveaxis(cov, 0, 2)
         cov[np.diag_indices(n_rows)] = epistemic + noise
         return _result(mean), _result(cov, axis=2)
@@ -259,12 +247,12 @@ class Predictor(RegressorMixin, BaseEstimator):
     def _distributions(self, recalibrate: bool) -> list[Any]:
         if not recalibrate:
             return [norm] * self.encoder_.layout.n_targets
-        if (held := self._belief.held_out) is None or not self.belief_.calibrated:
+        if (held := self.belief_.held_out) is None or not self.belief_.stack.calibrated:
             raise ValueError(
                 "recalibrate=True needs held-out errors: fit with calibrate=True, on at least two "
                 "distinct rows."
             )
-        targets = held.targets(self._belief.spread)
+        targets = held.targets(self.belief_.spread)
         return [ErrorDistribution(t.residuals / np.sqrt(t.epistemic + t.noise)) for t in targets]
 
     def __sklearn_tags__(self) -> Any:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 # Values closer than this share of the column's range are one level, read with some scatter.
-_SCATTER = 0.02
+SCATTER = 0.02
 # Levels leave nearly all of the range empty. With more of them than this, the doubt is negligible.
 _MOST_FILLED, _MOST_LEVELS = 0.1, 8
 
@@ -24,7 +24,7 @@ class Levels:
     def of(cls, column: np.ndarray) -> Self | None:
         """Return the column's levels, or None if it is constant or fills its range."""
         values, span = np.unique(column), np.ptp(column)
-        breaks = np.diff(values) > _SCATTER * span
+        breaks = np.diff(values) > SCATTER * span
         lows, highs = values[np.r_[True, breaks]], values[np.r_[breaks, True]]
         few = 2 <= len(lows) <= _MOST_LEVELS and np.sum(highs - lows) <= _MOST_FILLED * span
         return cls(lows, highs, float(column.std())) if few else None

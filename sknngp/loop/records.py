@@ -37,8 +37,7 @@ def pool_variance(query: BatchQuery, rows: Rows) -> float:
     inside = unwrap(query)
     if isinstance(model := inside.model, BaseRegressor):
         variance = model.posterior_variance(inside.preprocessor.transform(rows))
-        weights = model.curves_.spread**-2.0 if model.curves_ else model.belief_.target_weights
-        variance = variance.reshape(len(variance), -1) @ weights
+        variance = variance.reshape(len(variance), -1) @ model.belief_.target_weights
     else:
         rule = make_rule(query, rows, "max_variance", random_state=0)
         variance = rule.utility()(np.concatenate(inside.preprocessor(rows))) * rule.unit

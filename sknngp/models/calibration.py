@@ -55,7 +55,9 @@ class Rescaling:
         targets = held._replace(epistemic=variance, noise=g).targets(Scaling.of(y).scale)
         for (residuals, v, own_g, weight), floor in zip(targets, _floors(y), strict=True):
             shapes = v * (own_g**_POWERS / (usual := np.median(own_g) ** _POWERS))
-            scales.append(_mixture(residuals, weight, shapes, floor) / usual[:, 0])
+            mixture = _mixture(residuals, weight, shapes, floor)
+            shortfall = _shortfall(residuals**2 + floor, mixture @ shapes, weight)
+            scales.append(shortfall * mixture / usual[:, 0])
         return cls(Curve(np.column_stack(scales)), variance.max(axis=0))
 
     def __call__(self, variance: np.ndarray, g: np.ndarray) -> np.ndarray:
@@ -117,6 +119,15 @@ def _mixture(
     mixture = softmax(_TEMPERING * log_likelihood) * (ratios @ weight)
     z2 = squares / np.tensordot(mixture, shapes, axes=mixture.ndim)
     return mixture * (z2 @ weight) * _student_scale(len(weight))
+
+
+def _shortfall(squares: np.ndarray, variance: np.ndarray, weight: np.ndarray) -> float:
+    """Return the factor, at least 1, by which the rows with the larger variances need more.
+
+    Where labels come in clumps most held-out rows have a close neighbour, as new rows do not.
+    """
+    z2 = squares / variance
+    return max(float(z2 @ capped(capped(weight) * variance) / (z2 @ capped(weight))), 1.0)
 
 
 def _student_scale(n_residuals: int) -> float:

@@ -12,7 +12,6 @@ from sknngp.data.scaling import Scaling
 from sknngp.models.belief import Belief, HeldOut, Moments, Task, mean_squares
 from sknngp.models.kriging import KrigingBelief
 from sknngp.models.remainder import Remainder
-from sknngp.models.sampling import sample
 from sknngp.models.stack import StackBelief
 
 # Gaps are filled from the components if no row lacks more than this share of its targets.
@@ -127,6 +126,16 @@ class ComponentBelief(Belief):
         return self.stretch**2
 
     @property
+    def jitters(self) -> np.ndarray:
+        """The network's λ for each target, in its units squared."""
+        return np.asarray(self.stack.jitters @ self.gains)
+
+    @property
+    def target_weights(self) -> np.ndarray:
+        """Factors that let the targets' variances be summed."""
+        return self.spread**-2.0
+
+    @property
     def spread(self) -> np.ndarray:
         """The std of each target's labels."""
         return self.components.scaling.scale
@@ -139,7 +148,7 @@ class ComponentBelief(Belief):
 
     def features(self, X: Any) -> np.ndarray:
         """Return for each target the network's features of all the components, side by side."""
-        features = np.einsum("ncw,ct->ntcw", self.stack.network.features(X), self.stretch)
+        features = np.einsum("ncw,ct->ntcw", self.stack.features(X), self.stretch)
         return features.reshape(*features.shape[:2], -1)
 
     def sample(
@@ -147,7 +156,7 @@ class ComponentBelief(Belief):
     ) -> np.ndarray:
         """Draw the components, so that each draw is a whole curve, and add what they leave."""
         own = self.stack.moments(X)
-        scores = sample(self.stack, X, own, n_samples, rng) - own.mean[:, :, None]
+        scores = self.stack.sample(X, own, n_samples, rng) - own.mean[:, :, None]
         rest = moments.epistemic + moments.noise - (own.epistemic + own.noise) @ self.gains
         draws = np.einsum("ncs,ct->nts", scores, self.stretch) + moments.mean[:, :, None]
         return draws + np.sqrt(np.maximum(rest, 0))[:, :, None] * rng.standard_normal(draws.shape)

@@ -35,7 +35,7 @@ _SEARCH_ROWS = 400
 _EVALUATIONS = (60, 150)
 # A search that goes on from another's result needs only this share of them. Up to so many rows a
 # fold's search begins afresh, since even where it began would tell it too much about the fold.
-_RESUMED_SHARE, _FRESH_ROWS = 0.3, 100
+_RESUMED_SHARE, _FRESH_ROWS = 0.3, 150
 
 
 @dataclass(frozen=True)

@@ -186,10 +186,17 @@ def _revised(trials: list[Trial], final: NetworkProcess, task: Task) -> HeldOut:
     seen = HeldOut.joined([HeldOut.of(held, final.moments(held.X)) for held in task.held])
     # Each fold's noise model has its own level, and the calibration is for the final one's.
     level = np.median(seen.noise, axis=0) / np.median(errors.noise, axis=0)
-    expected = errors.residuals * np.sqrt(ratio), errors.noise * level
-    # The final network has seen the held-out rows, so on new rows it will do no better.
-    residuals, noise = np.where(seen.rmse > errors.rmse, (seen.residuals, seen.noise), expected)
-    return errors._replace(residuals=residuals, noise=noise)
+    # The final network has seen the held-out rows, so on new rows it will do no better. One far
+    # row can hide that from the RMSE, but not from the median.
+    worse = np.fmax(seen.rmse / (errors.rmse + 1e-300), _typical(seen) / _typical(errors))
+    factor = np.where(worse > 1, worse, np.sqrt(ratio))
+    return errors._replace(residuals=factor * errors.residuals, noise=level * errors.noise)
+
+
+def _typical(errors: HeldOut) -> np.ndarray:
+    """Return each target's median error, or a trace of its RMSE if most are exactly 0."""
+    median = np.ma.median(np.ma.masked_invalid(np.abs(errors.residuals)), axis=0).filled(0)
+    return np.asarray(median + 0.01 * errors.rmse + 1e-300)
 
 
 def _check_converged(belief: NetworkBelief, data: Labelled) -> None:

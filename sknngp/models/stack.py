@@ -3,24 +3,20 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import nnls
 
 from sknngp.data.scaling import Scaling
-from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task, capped
+from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task
 from sknngp.models.calibration import Rescaling
+from sknngp.models.constant import ConstantBelief
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import NetworkBelief
+from sknngp.models.sampling import sample
+from sknngp.models.weights import member_weights
 
-NETWORK = "network"
-_BOOTSTRAPS = 32
-# So many imagined rows, on which the members err independently, keep the weights from resting on
-# chance cancellations between a few real ones.
-_PRIOR_ROWS = 25.0
-# A member with less weight is not worth its time in every prediction.
-_LEAST_WEIGHT = 0.01
+NETWORK, CONSTANT = "network", "constant"
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,26 @@ class StackBelief(Belief):
     calibrated: bool
     target_weights: np.ndarray
     """Factors that let the targets' variances be summed: several are standardised."""
+
+    @property
+    def stack(self) -> Self:
+        """The belief itself; see `ComponentBelief`, whose stack is about something else."""
+        return self
+
+    @property
+    def jitters(self) -> np.ndarray:
+        """The network's λ for each target, in its units squared."""
+        return self.network.calibration.epistemic_scale
+
+    def features(self, X: Any) -> np.ndarray:
+        """Return the network's features, of shape (n_rows, n_targets, width)."""
+        return self.network.features(X)
+
+    def sample(
+        self, X: Any, moments: Moments, n_samples: int, rng: np.random.RandomState
+    ) -> np.ndarray:
+        """Return joint draws of labels at rows with these moments."""
+        return sample(self, X, moments, n_samples, rng)
 
     def mean(self, X: Any) -> np.ndarray:
         return np.sum(
@@ -91,7 +107,10 @@ class StackBelief(Belief):
 
 @dataclass(frozen=True)
 class Stack:
-    """A network and any other members. One whose factorisation fails drops out."""
+    """A network and any other members, which the constant joins.
+
+    One whose factorisation fails drops out.
+    """
 
     network: Network | TrainedNetwork
     others: Mapping[str, Member]
@@ -116,14 +135,16 @@ class Stack:
         self, network: NetworkBelief, others: dict[str, Belief], task: Task
     ) -> StackBelief:
         ones = np.ones(task.data.y.shape[1])
-        weights = {NETWORK: ones} | dict.fromkeys(self.others, 0 * ones)
+        names = [*self.others, CONSTANT] if self.others else []
+        weights = {NETWORK: ones} | dict.fromkeys(names, 0 * ones)
         spread, unscaled = Scaling.of(task.data.y).scale, Rescaling.none(len(ones))
         summable = spread**-2.0 if len(spread) > 1 else ones
         alone = StackBelief(
             network, {}, weights, unscaled, network.held_out, spread, self.calibrate, summable
         )
-        if network.errors is None or alone.held_out is None:
+        if network.errors is None or alone.held_out is None or not others:
             return alone
+        others = others | {CONSTANT: ConstantBelief.fit(task)}
         # During training, the network has been judged on the first folds only.
         errors = {NETWORK: alone.held_out} | {
             name: belief.held_out.first(len(alone.held_out.weight))
@@ -131,7 +152,7 @@ class Stack:
             if belief.held_out is not None and _is_finite(belief.held_out, task)
         }
         weights = weights | dict(
-            zip(errors, _weights(list(errors.values()), spread, task.seed), strict=True)
+            zip(errors, member_weights(list(errors.values()), task), strict=True)
         )
         others = {name: belief for name, belief in others.items() if weights[name].any()}
         if not others:
@@ -147,42 +168,6 @@ class Stack:
         return replace(
             alone, others=others, weights=weights, calibration=calibration, held_out=held
         )
-
-
-def convex_weights(errors: np.ndarray, weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return w ≥ 0 with Σ w = 1 that makes ``errors @ w`` small; columns are members.
-
-    It is least squares, averaged over Bayesian bootstraps of the rows.
-    """
-    n_rows, n_members = errors.shape
-    draws = []
-    for counts in _bootstraps(n_rows, rng) * weight:
-        rows = errors * np.sqrt(counts)[:, None]
-        sizes = np.linalg.norm(rows, axis=0) + 1e-150
-        # In units of each member's error, which may differ by many orders of magnitude.
-        relative = sizes.min() / sizes
-        prior = np.eye(n_members) * np.sqrt(_PRIOR_ROWS / n_rows)
-        # The last row asks for Σ w = 1. Missing it only scales the solution.
-        system = np.vstack([rows / sizes, prior, relative])
-        solution = relative * nnls(system, np.r_[np.zeros(len(system) - 1), 1])[0]
-        draws.append(solution / solution.sum())
-    weights = np.mean(draws, axis=0)
-    weights[weights < _LEAST_WEIGHT] = 0
-    return weights / weights.sum()
-
-
-def _bootstraps(n_rows: int, rng: np.random.Generator) -> np.ndarray:
-    """Return random weights for the rows, which stand in for drawing them with replacement."""
-    return rng.exponential(size=(_BOOTSTRAPS, n_rows))
-
-
-def _weights(errors: list[HeldOut], spread: np.ndarray, seed: int) -> np.ndarray:
-    """Return the weights, of shape (n_members, n_targets)."""
-    weights = []
-    for members in zip(*(each.targets(spread) for each in errors), strict=True):
-        residuals, rng = np.transpose([m.residuals for m in members]), np.random.default_rng(seed)
-        weights.append(convex_weights(residuals, capped(members[0].weight), rng))
-    return np.transpose(weights)
 
 
 def _is_finite(errors: HeldOut, task: Task) -> bool:

@@ -1,31 +1,32 @@
 """The doubt that labels leave behind when they are set aside as outliers."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import dense, row_keys, rows_in_memory, slices
+from sknngp.data.rows import row_keys
 from sknngp.data.scaling import Scaling
+from sknngp.models.doubt import Doubt
 
 _MOST_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Suspects:
+class Suspects(Doubt):
     """Each such label is as likely to be a first hit on a narrow peak as a mistake.
 
     The peak would end before the nearest row with a label that is believed, at the standardised
-    distance in `radii`. `heights` has one value per row and target, 0 for a label that is believed.
+    distance in `radii`. `stds` has one value per row and target, 0 for a label that is believed.
     A `lone` label has a value that no other suspect has, so it is no code for a missing one.
     """
 
     X: np.ndarray
     scaling: Scaling
     radii: np.ndarray
-    heights: np.ndarray
+    stds: np.ndarray
     lone: np.ndarray
 
     @classmethod
@@ -47,21 +48,10 @@ class Suspects:
         if not (in_doubt := np.array(radii) > 0).any():
             return None
         kept, lone = kept[in_doubt], counts[value] == 1
-        return cls(
-            data.X[rows[kept]], scaling, np.array(radii)[in_doubt], heights[kept], lone[kept]
-        )
+        stds = heights[kept] / np.sqrt(2)
+        return cls(data.X[rows[kept]], scaling, np.array(radii)[in_doubt], stds, lone[kept])
 
-    def variance(self, X: Any) -> np.ndarray:
-        """Return the variance to add, of shape (n_rows, n_targets)."""
-        size = rows_in_memory(32 * (self.X[0].size + len(self.X)))
-        bumps = (self._bumps(X[rows]) for rows in slices(X.shape[0], size))
-        return np.vstack([bump**2 @ self.heights**2 / 2 for bump in bumps])
-
-    def covariance(self, A: Any, B: Any) -> np.ndarray:
-        """Return the covariance to add, of shape (n_targets, rows of A, rows of B)."""
-        return (self._bumps(A) * self.heights.T[:, None] ** 2 / 2) @ self._bumps(B).T
-
-    def _bumps(self, X: Any) -> np.ndarray:
+    def shapes(self, X: np.ndarray) -> np.ndarray:
         """Return 1 − (distance / radius)², or 0, for each row and suspect."""
-        rows, own = (self.scaling.apply(x).reshape(len(x), -1) for x in (dense(X), self.X))
+        rows, own = (self.scaling.apply(x).reshape(len(x), -1) for x in (X, self.X))
         return np.maximum(1 - cdist(rows, own, "sqeuclidean") / self.radii**2, 0)

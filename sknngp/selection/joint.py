@@ -16,7 +16,7 @@ from torch import Tensor
 from sknngp._sklearn import label_scale
 from sknngp.data.rows import Rows, dense, slices
 from sknngp.kriging.process import VARIANCE_ROWS
-from sknngp.models.stack import NETWORK, StackBelief
+from sknngp.models.stack import CONSTANT, NETWORK, StackBelief
 from sknngp.selection.sources import Source
 
 # With less weight than this the network does not describe the labels, so neither does its kernel.
@@ -40,9 +40,15 @@ class StackProcesses(Joint):
 
     @classmethod
     def guarding(cls, belief: StackBelief, n_labels: int) -> "StackProcesses | None":
-        """Return them if they should have the last word on a batch."""
-        outweighed = belief.weights[NETWORK].mean() < _LEAST_NETWORK_WEIGHT
-        return cls(belief) if outweighed and n_labels <= VARIANCE_ROWS else None
+        """Return them if they have any weight, and their variance rests on all the labels."""
+        present = any(name != CONSTANT for name in belief.others)
+        return cls(belief) if present and n_labels <= VARIANCE_ROWS else None
+
+    @property
+    def outweigh_network(self) -> bool:
+        """Whether they should have the last word on every batch."""
+        weights = self.belief.weights
+        return bool(np.mean(weights[NETWORK] / (1 - weights[CONSTANT])) < _LEAST_NETWORK_WEIGHT)
 
     def covariance(self, inputs: np.ndarray) -> tuple[np.ndarray, float]:
         belief = self.belief
@@ -50,6 +56,8 @@ class StackProcesses(Joint):
         X = scaling.undo(inputs[:, : len(scaling.scale)].astype(np.float64))
         covariance, noise = np.zeros((len(X), len(X))), np.zeros(len(X))
         for name, member in belief.others.items():
+            if name == CONSTANT:  # It would make every label look like noise, wherever it lay.
+                continue
             weights = belief.weights[name] * belief.target_weights
             covariance += np.tensordot(weights, member.covariance(X, X), axes=1)
             noise += member.moments(X).noise @ weights

@@ -23,6 +23,7 @@ from sknngp.selection.rules import (
 )
 from sknngp.selection.rules.probing import Probing
 from sknngp.selection.rules.shortlisted import Shortlisted
+from sknngp.selection.rules.vetted import Vetted
 from sknngp.selection.unwrap import ENSEMBLES, Preprocessor, unwrap, without_copies
 
 
@@ -146,8 +147,10 @@ def _on_shortlist(
     anchors = np.concatenate([problem.pool.first[:0], *without_copies(problem.anchors, known)])
     if isinstance(joint, StackProcesses):
         rule = kind(problem)
-        lowers_variance = kind in (VarianceReduction, MaxVariance)
-        return Shortlisted(rule, kind, joint, anchors, fallback=rule) if lowers_variance else rule
+        if kind not in (VarianceReduction, MaxVariance):
+            return rule
+        exact = Shortlisted(rule, kind, joint, anchors, fallback=rule)
+        return exact if joint.outweigh_network else Vetted(exact)
     # These two weigh rows by how many like them there are, which only a random shortlist keeps.
     nominator = Random if kind in (LCMD, Proportional) else MCDUE
     return Shortlisted(nominator(problem), kind, joint, anchors)

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from sknngp._sklearn import BaseSearchCV
 from sknngp.data.rows import Rows, count, row_keys, rows_in_memory, sliceable, slices, take
 from sknngp.estimators.base import BaseRegressor
+from sknngp.models.suspects import Suspects
 from sknngp.selection.joint import CovarianceSource, Joint, StackProcesses
 from sknngp.selection.sources import FeatureSource, MemberPredictions, NetworkSource, Source
 
@@ -126,7 +127,7 @@ class Unwrapped:
     def joint(self) -> Joint | None:
         """The covariance that should choose among a shortlist, if the features are not enough."""
         if isinstance(self.model, BaseRegressor):
-            return StackProcesses.guarding(self.model.belief_, len(self.model.X_train_))
+            return StackProcesses.guarding(self.model.belief_.stack, len(self.model.X_train_))
         source = self.preprocessor.source
         return source if isinstance(source, Joint) else None
 
@@ -134,9 +135,11 @@ class Unwrapped:
     def suspects(self) -> np.ndarray | None:
         """The inputs of rows whose label was set aside but might be true, if there are any."""
         source = self.preprocessor.source
-        if not isinstance(source, NetworkSource) or not (found := self.model.suspects_):
-            return None
-        return source.encode_checked(found.X[found.lone]) if found.lone.any() else None
+        if isinstance(source, NetworkSource):
+            for doubt in self.model.doubts_:
+                if isinstance(doubt, Suspects) and doubt.lone.any():
+                    return source.encode_checked(doubt.X[doubt.lone])
+        return None
 
     def labelled(self, more: Rows | None = None) -> list[np.ndarray]:
         """Return the inputs of the training rows, and of other rows known to have labels."""
@@ -185,7 +188,7 @@ def source_of(model: Any) -> Source:
     elif hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
         check_is_fitted(model)
     if isinstance(model, BaseRegressor):
-        return NetworkSource(model.encoder_, model.belief_, model.max_kernel_features)
+        return NetworkSource(model.encoder_, model.belief_.stack, model.max_kernel_features)
     return FeatureSource(model) if hasattr(model, "kernel_features") else CovarianceSource(model)
 
 

@@ -34,7 +34,7 @@ def curves():
 
 
 def test_what_the_components_leave_is_learned_too(curves):
-    components = curves.curves_.components
+    components = curves.belief_.components
     z = components.scaling.apply(pulse(X_TEST))
     left = (z - z @ components.axes.T @ components.axes) * components.scaling.scale
     assert len(components.axes) == 6
@@ -49,7 +49,7 @@ def test_every_method_answers_per_target(curves):
     assert_allclose(curves.predict(rows), mean)
     assert_allclose(np.diagonal(curves.predict(rows, return_cov=True)[1]).T, std**2)
     assert_allclose(
-        np.diagonal(curves.curves_.covariance(rows, rows), 0, 1, 2).T,
+        np.diagonal(curves.belief_.covariance(rows, rows), 0, 1, 2).T,
         curves.predict_variance(rows)[0],
         rtol=1e-4,
     )
@@ -65,7 +65,11 @@ def test_draws_are_whole_curves_with_the_right_spread(curves):
     mean, std = curves.predict(X_TEST[:3], return_std=True)
     z = (curves.sample_y(X_TEST[:3], 4000) - mean[:, :, None]) / std[:, :, None]
     assert_allclose(z.std(axis=2), 1, atol=0.06)
-    assert np.mean(z[:, 1:] * z[:, :-1]) > 0.2
+    belief, rows = curves.belief_, X_TEST[:3]
+    shared = sum(belief.stack.moments(rows)[1:]) @ (belief.stretch[:, 1:] * belief.stretch[:, :-1])
+    correlation = shared / (std[:, 1:] * std[:, :-1])
+    assert correlation.mean() > 0.1
+    assert_allclose(np.mean(z[:, 1:] * z[:, :-1], axis=2), correlation, atol=0.08)
 
 
 def test_noise_stays_in_the_std():
@@ -83,7 +87,7 @@ def test_a_gap_and_a_bad_value_spoil_nothing():
     y[3, :4], y[5, 30] = np.nan, -999
     with pytest.warns(OutlierWarning, match="-999 at position 5"):
         query = BatchQuery(stacked(), batch_size=3).fit(X, y)
-    assert len(query.estimator_.curves_.components.axes) == 2
+    assert len(query.estimator_.belief_.components.axes) == 2
     assert error(query, line) < 0.01
     assert query.select(np.vstack([X[5] + 1e-3, X_TEST]))[0] == 0
 

@@ -153,6 +153,19 @@ def test_the_std_follows_a_network_that_gets_worse_in_the_last_cycle():
     assert interval_coverage(X[800:, 0], *model.predict(X[800:], return_std=True)) > 0.8
 
 
+def test_one_far_row_does_not_hide_that_the_last_cycle_did_harm():
+    class Spoil(Callback):
+        def on_train_end(self, net, X, **kwargs):
+            if len(X) == 200:
+                net.module_[-1].bias.data += 0.15
+
+    X = np.random.default_rng(0).uniform(-1, 1, size=(700, 2))
+    X[0] = 7
+    y = X[:, 0] + 0.1 * X[:, 1] ** 2
+    model = small(max_steps=300, callbacks=[Spoil()]).fit(X[:200], y[:200])
+    assert interval_coverage(y[200:], *model.predict(X[200:], return_std=True)) > 0.8
+
+
 @pytest.mark.parametrize("make", [small, stacked])
 def test_with_groups_the_std_holds_for_a_new_group(make):
     rng, groups = np.random.default_rng(0), np.arange(800) // 4

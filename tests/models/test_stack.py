@@ -11,7 +11,7 @@ from sknngp.estimators import nngp
 from sknngp.metrics import interval_coverage
 from sknngp.models import sampling, stack
 from sknngp.models.kriging import SMOOTH, Kriging
-from sknngp.models.stack import convex_weights
+from sknngp.models.weights import convex_weights
 from tests.helpers import small, smooth, stacked
 
 RNG = np.random.default_rng(0)
@@ -109,7 +109,7 @@ def test_cv_rmse_is_that_of_the_validation_rows_or_nan_without_any():
 def test_each_target_has_its_own_weights():
     model = stacked().fit(X, np.column_stack([smooth(X), Y]))
     weights = model.member_weights_
-    assert list(weights) == ["network", "smooth", "additive", "rough"]
+    assert list(weights) == ["network", "smooth", "additive", "rough", "constant"]
     assert_allclose(sum(weights.values()), [1, 1])
     assert weights["network"][0] == weights["rough"][0] == 0
     assert abs(weights["additive"][0] - weights["additive"][1]) > 0.1
@@ -138,7 +138,8 @@ class Singular:
 def test_a_member_whose_factorisation_fails_drops_out(monkeypatch):
     members = {"singular": Singular(), "smooth": Kriging(SMOOTH)}
     monkeypatch.setattr(nngp, "kriging_members", lambda X: members)
-    assert stacked().fit(X, smooth(X)).member_weights_ == {"network": 0, "singular": 0, "smooth": 1}
+    weights = stacked().fit(X, smooth(X)).member_weights_
+    assert weights == {"network": 0, "singular": 0, "smooth": 1, "constant": 0}
     del members["smooth"]
     assert_allclose(stacked().fit(X, Y).predict(X, True), small().fit(X, Y).predict(X, True))
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
@@ -136,6 +137,17 @@ def test_a_network_with_no_weight_does_not_choose(outweighed, pool):
     (position,), (score,) = select_batch(outweighed, pool, 1, "max_variance", return_scores=True)
     assert position == variance.argmax()
     assert_allclose(score, variance.max(), rtol=1e-4)
+
+
+def test_a_network_that_would_ask_for_the_same_places_again_is_overruled(monkeypatch):
+    monkeypatch.setattr("sknngp.selection.joint._LEAST_NETWORK_WEIGHT", 0)
+    X, pool = np.split(np.random.default_rng(0).random((1060, 2)), [60])
+    y, gaps = np.exp(-20 * np.sum((X - 0.5) ** 2, axis=1)) - X[:, 0], []
+    for members in ("auto", "network"):
+        model = stacked(members=members, hidden_layer_sizes=(6,)).fit(X, y)
+        picked = pool[select_batch(model, pool, 60, random_state=0)]
+        gaps.append(cdist(pool, np.vstack([X, picked])).min(axis=1).mean())
+    assert gaps[0] < 0.85 * gaps[1]
 
 
 def test_a_batch_too_large_for_a_shortlist(outweighed, data, pool, monkeypatch):

@@ -60,7 +60,7 @@ class Shortlisted(Rule):
                     f"got batch_size={size}."
                 )
             return self.fallback.select(size)
-        rows = self._random_rows
+        rows = self.random_rows
         if len(rows.keys) == _RANDOM_ROWS:
             rows = joined([rows, self.nominator.select(max(size, _NOMINATED_ROWS))])
         if not len(rows.keys):
@@ -72,7 +72,8 @@ class Shortlisted(Rule):
         return rows.at(picks.positions)._replace(scores=picks.scores)
 
     @cached_property
-    def _random_rows(self) -> Scored:
+    def random_rows(self) -> Scored:
+        """Distinct random rows of the pool."""
         return Random(self.problem).select(_RANDOM_ROWS)
 
     @cached_property
@@ -80,7 +81,7 @@ class Shortlisted(Rule):
         """The inputs of the rows whose variance should fall."""
         if (reference := self.problem.reference) is not None:
             return reference.inputs(reference.sample(_RANDOM_ROWS, self.problem.seed))
-        positions = self._random_rows.positions
+        positions = self.random_rows.positions
         return self.pool.inputs(positions) if len(positions) else self.pool.first
 
     def _utilities(self, picked: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -111,6 +112,11 @@ class Shortlisted(Rule):
         return self.kind(problem), rows, earlier
 
 
+def jitter(covariance: np.ndarray, noise: float) -> float:
+    """Return the noise to reckon with in labels of rows with this covariance."""
+    return float(max(noise, _LEAST_JITTER * np.median(covariance.diagonal()), 1e-300))
+
+
 class _Table(Source):
     """Features whose dot products are a given covariance. A row's input is its number in that."""
 
@@ -120,7 +126,7 @@ class _Table(Source):
         features = covariance_root(covariance).features(covariance)
         # The column of zeros keeps a covariance of zero from leaving no features at all.
         self.table = torch.from_numpy(np.pad(features, [(0, 0), (0, 1)]))
-        self.jitter = max(noise, _LEAST_JITTER * np.median(covariance.diagonal()), 1e-300)
+        self.jitter = jitter(covariance, noise)
 
     def encode(self, rows: Rows) -> np.ndarray:
         return rows

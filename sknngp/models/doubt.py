@@ -1,0 +1,40 @@
+"""Variance that no held-out error can show, because no believed label bears on it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sknngp.data.rows import dense, rows_in_memory, slices
+
+
+class Doubt(ABC):
+    """A sum of known shapes, each of unknown height, that is added to a belief.
+
+    `stds` are those of the heights, of shape (n_shapes, n_targets).
+    """
+
+    stds: np.ndarray
+
+    @abstractmethod
+    def shapes(self, X: np.ndarray) -> np.ndarray:
+        """Return the value of each shape, as (n_rows, n_shapes)."""
+
+    def variance(self, X: Any) -> np.ndarray:
+        """Return the variance to add, of shape (n_rows, n_targets)."""
+        return np.vstack([shapes**2 @ self.stds**2 for shapes in self._chunks(X)])
+
+    def covariance(self, X: Any) -> np.ndarray:
+        """Return the covariance to add, of shape (n_targets, n_rows, n_rows)."""
+        shapes = np.vstack(list(self._chunks(X)))
+        return np.array([(shapes * std**2) @ shapes.T for std in self.stds.T])
+
+    def sample(self, X: Any, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
+        """Return the draws to add, of shape (n_rows, n_targets, n_samples)."""
+        heights = self.stds[:, :, None] * rng.standard_normal((len(self.stds), 1, n_samples))
+        return np.concatenate([np.tensordot(shapes, heights, 1) for shapes in self._chunks(X)])
+
+    def _chunks(self, X: Any) -> Iterator[np.ndarray]:
+        size = rows_in_memory(32 * (int(np.prod(X.shape[1:])) + len(self.stds)))
+        return (self.shapes(dense(X[rows])) for rows in slices(X.shape[0], size))
