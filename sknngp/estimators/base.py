@@ -3,7 +3,7 @@
 import copy
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -115,29 +115,26 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         outliers, valid = screened(given, validation_rows(encoder, given, X_val, y_val), positions)
         kept, data = given.without(outliers, whole_rows=not self.takes_missing_targets)
         data = data._replace(X=without_rounding(data.X)).weighed_by_noise()
-        groups = _groups(data, groups, count(X), positions[kept])
-        doubts = Suspects.of(given, outliers), self.calibrate and UnseenInteractions.of(data)
+        copies = copy_groups(data.X)
+        groups = copies if groups is None else _merged(copies, groups, count(X), positions[kept])
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        unseen = UnseenInteractions.of(data, copies) if self.calibrate else None
+        doubts = Suspects.of(given, outliers), unseen
         rows = TrainingRows(given.X, positions[outliers.any(axis=1)], [d for d in doubts if d])
-        return self._fit_members(encoder, rows, data, groups, valid, device)
+        return self._fit_members(encoder, rows, Task(data, groups, [], valid, seed, copies), device)
 
     def _fit_members(
-        self,
-        encoder: Encoder,
-        rows: TrainingRows,
-        data: Labelled,
-        groups: np.ndarray,
-        valid: Labelled | None,
-        device: torch.device,
+        self, encoder: Encoder, rows: TrainingRows, task: Task, device: torch.device
     ) -> Self:
-        """Fit the stack to the labels that are believed, and keep the result."""
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        """Choose the task's folds, fit the stack to it, and keep the result."""
+        data, groups, seed = task.data, task.groups, task.seed
         network, others = self._network(device), self._other_members(data, groups)
         components = Components.of(data.y) if others else None
         data = components.filled(data) if components else data
         if isinstance(network, Network) and not components and self._can_resume(encoder):
             network = network.resuming(self.belief_.stack.network, data)
         stack = Stack(network, others, self.calibrate)
-        folds = self._folds(stack, data, groups, seed) if valid is None else []
+        folds = self._folds(stack, data, groups, seed) if task.valid is None else []
 
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
             whole = components.belief(belief, task) if components else belief
@@ -147,7 +144,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
             return kept_in(copy.copy(self), belief)
 
         with progress_bar(bool(self.verbose)) as progress, seeded_training(seed, device):
-            task = Task(data, groups, folds, valid, seed, progress, present)
+            task = replace(task, data=data, folds=folds, progress=progress, present=present)
             belief = stack.fit(components.task(task) if components else task)
         return kept_in(self, belief)
 
@@ -222,11 +219,9 @@ def _weighted_positions(n_rows: int, weight: Any) -> np.ndarray:
     return np.flatnonzero(np.broadcast_to(1 if weight is None else np.asarray(weight), n_rows))
 
 
-def _groups(data: Labelled, given: Any, n_rows: int, positions: np.ndarray) -> np.ndarray:
+def _merged(copies: np.ndarray, given: Any, n_rows: int, positions: np.ndarray) -> np.ndarray:
     """Return the sets of rows to hold out together: copies, near-copies and the user's groups."""
-    if given is None:
-        return copy_groups(data.X)
-    groups = merged(copy_groups(data.X), check_groups(given, n_rows)[positions])
+    groups = merged(copies, check_groups(given, n_rows)[positions])
     if len(np.unique(groups)) < 2:
         raise ValueError(
             "groups leaves nothing to hold out: there must be at least two, with no copy of a row "

@@ -114,9 +114,10 @@ class Belief(ABC):
 class Task:
     """What a member is given: labelled rows, and which of them to judge itself on.
 
-    Rows with the same number in `groups` are related, as copies are. `folds` are masks of whole
-    groups; there are none if the user gave the rows `valid`. `present` turns a belief into an
-    estimator, for callbacks that score a model during training.
+    Rows with the same number in `groups` are related. Those with the same number in `copies`, by
+    default the same, are also copies or near-copies. `folds` are masks of whole groups; there are
+    none if the user gave the rows `valid`. `present` turns a belief into an estimator, for
+    callbacks that score a model during training.
     """
 
     data: Labelled
@@ -124,6 +125,7 @@ class Task:
     folds: list[np.ndarray]
     valid: Labelled | None = None
     seed: int = 0
+    copies: np.ndarray | None = None
     progress: Progress = field(default_factory=Progress)
     present: Callable[[Any], Any] = field(default=lambda belief: belief)
 

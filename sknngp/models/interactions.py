@@ -30,11 +30,14 @@ class UnseenInteractions(Doubt):
     stds: np.ndarray
 
     @classmethod
-    def of(cls, data: Labelled) -> Self | None:
-        """Return None if there are no such pairs, or if they are missing by chance."""
-        X = data.X
-        if X.ndim != 2 or len(X) > _MOST_ROWS or X.shape[1] > _MOST_COLUMNS:
+    def of(cls, data: Labelled, copies: np.ndarray) -> Self | None:
+        """Return None if there are no such pairs, or if they are missing by chance.
+
+        Rows with the same number in `copies` count once.
+        """
+        if data.X.ndim != 2 or len(data.X) > _MOST_ROWS or data.X.shape[1] > _MOST_COLUMNS:
             return None
+        X = data.X[np.unique(copies, return_index=True)[1]]
         usual = np.median(X, axis=0)
         reach = np.abs(X - usual).max(axis=0)
         scaling = Scaling(usual, np.where(reach > 0, reach, 1))

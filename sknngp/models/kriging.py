@@ -152,13 +152,14 @@ def kriging_members(X: np.ndarray) -> dict[str, Kriging]:
 def _chosen_rows(task: Task, measured: np.ndarray) -> np.ndarray:
     """Return the positions of the rows to condition on, shuffled, with the held-out ones last.
 
-    Copies of a row that all have one label count once, or they would pass for proof of no noise.
+    Copies or near-copies that all have one label count once, or they would prove there is no noise.
     """
     data = task.data
     order = np.random.default_rng(task.seed).permutation(len(data.y))
     order = order[measured[order]]
     order = order[np.argsort(-data.weights[order], kind="stable")]
-    _, first, copy_of = np.unique(row_keys(data.X)[order], return_index=True, return_inverse=True)
+    copies = task.groups if task.copies is None else task.copies
+    _, first, copy_of = np.unique(copies[order], return_index=True, return_inverse=True)
     differs = (np.abs(data.y[order] - data.y[order[first[copy_of]]]) > 0).any(axis=1)
     kept = np.isin(copy_of, copy_of[differs])
     kept[first] = True

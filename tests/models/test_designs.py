@@ -59,8 +59,8 @@ def test_the_covariance_and_the_draws_have_that_doubt_too():
     ],
 )
 def test_other_tables_get_none(draw):
-    X = draw(np.random.default_rng(0))
-    assert UnseenInteractions.of(Labelled(X, X[:, :1])) is None
+    X = np.repeat(draw(np.random.default_rng(0)), 3, axis=0)
+    assert UnseenInteractions.of(Labelled(X, X[:, :1]), np.arange(len(X)) // 3) is None
 
 
 def test_clumps_of_easy_rows_do_not_narrow_the_std_of_the_others():

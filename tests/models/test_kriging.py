@@ -149,9 +149,10 @@ def test_copies_do_not_pass_for_unseen_rows(jitter):
     assert interval_coverage(y[60:], *model.predict(X[60:], return_std=True)) > 0.8
 
 
-def test_copied_labels_do_not_prove_that_there_is_no_noise():
+@pytest.mark.parametrize("apart", [0, 1e-4])
+def test_copied_labels_do_not_prove_that_there_is_no_noise(apart):
     X, noise = cube(60, 2), 0.2 * np.random.default_rng(1).normal(size=60)
-    model = stacked().fit(np.tile(X, (2, 1)), np.tile(X[:, 0] + noise, 2))
+    model = stacked().fit(np.vstack([X, X + apart * cube(60, 2, 2)]), np.tile(X[:, 0] + noise, 2))
     assert 0.13 < np.sqrt(model.predict_variance(X)[1].mean()) < 0.3
 
 
