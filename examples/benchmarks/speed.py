@@ -42,6 +42,7 @@ ONCE = ["greedy_gain", "greedy_picks", "dask:10000000"]
 ONCE += [f"fit_size:{n_rows}" for n_rows in (100, 1000, 10_000, 500_000)]
 ONCE += [f"fit_shape:{n_columns}:1" for n_columns in (4, 40, 400, 4000)]
 ONCE += [f"fit_shape:4:{n_targets}" for n_targets in (20, 200, 2000)]
+ONCE += ["sparse_pool:20000:20000:fitted", "sparse_pool:3000:100000:first"]
 
 
 def measure(case: str, data_dir, quick: bool, repeats: int, threads: int, device: str) -> dict:

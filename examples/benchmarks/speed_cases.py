@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import tables
 import torch
+from scipy import sparse
 from sklearn.preprocessing import scale
 from torch import nn
 
-from sknngp import NNGPRegressor, select_batch
+from sknngp import ActiveLearner, BatchQuery, NNGPRegressor, select_batch
 
 SIZES = (256, 128, 128)
 
@@ -153,6 +154,17 @@ def fit_shape(bench: Bench, n_columns: str, n_targets: str):
     y = np.sin(3 * X[:, :1] + (2 + 4 * X[:, 1:2]) * np.linspace(1, 2, int(n_targets))) * X[:, 2:3]
     NNGPRegressor(max_steps=2).fit(X[:8, :3], X[:8, 0])
     return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, y)
+
+
+def sparse_pool(bench: Bench, n_rows: str, n_columns: str, stage: str):
+    """Ten picks from a pool with 20 values a row: by a model of 50 labels, or as a first ask."""
+    shape = bench.size(n_rows), bench.size(n_columns)
+    pool = sparse.random_array(shape, density=min(20 / shape[1], 0.5), format="csr", random_state=0)
+    if stage == "first":
+        return ActiveLearner(BatchQuery(batch_size=10, random_state=0), pool).ask
+    X = pool[: bench.size(50)]
+    model = NNGPRegressor(random_state=0, max_steps=20).fit(X, X @ np.sin(np.arange(shape[1])))
+    return lambda: select_batch(model, pool, min(10, shape[0]), random_state=0)
 
 
 def steps(bench: Bench, loop: str):

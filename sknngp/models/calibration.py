@@ -13,6 +13,9 @@ from sknngp.models.belief import HeldOut, capped
 _POWERS = np.linspace(0, 1.25, 6)[:, None]
 # Errors have heavier tails than a Gaussian, so its likelihood is surer than it should be.
 _TEMPERING = 0.3
+# A stack's std is narrowed at most tenfold. Errors far below the members' own variances are at the
+# limit of float64, where the next search may end elsewhere.
+_LEAST_FACTOR = 0.01
 # As a share of the labels' variance.
 _SMALLEST_VARIANCE = 1e-24
 
@@ -61,7 +64,7 @@ class Rescaling:
         return cls(Curve(np.column_stack(scales)), variance.max(axis=0))
 
     def __call__(self, variance: np.ndarray, g: np.ndarray) -> np.ndarray:
-        factor = self.curve(g)
+        factor = np.maximum(self.curve(g), _LEAST_FACTOR)
         return np.maximum(factor, np.minimum(factor * (variance / self.largest) ** 2, 1))
 
 

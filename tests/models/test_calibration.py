@@ -29,9 +29,13 @@ def test_a_stacks_factor_follows_the_noise_model_as_far_as_the_errors_do():
 
 
 def test_narrowing_ends_far_beyond_the_held_out_variances():
-    rescaling = Rescaling.fit(held(np.full(1000, 0.01), 1, 0), np.ones((1000, 1)), Y)
-    factors = rescaling(np.array([[0.5], [1], [10], [1e9]]), np.ones((4, 1)))
-    assert_allclose(factors[:, 0], [1e-4, 1e-4, 1e-2, 1], rtol=0.01)
+    rescaling = Rescaling.fit(held(np.full(1000, 0.2), 1, 0), np.ones((1000, 1)), Y)
+    factors = rescaling(np.array([[0.5], [1], [2], [1e9]]), np.ones((4, 1)))
+    assert_allclose(factors[:, 0], [0.04, 0.04, 0.16, 1], rtol=0.01)
+
+
+def test_the_std_is_narrowed_at_most_tenfold():
+    assert Rescaling.fit(held(np.full(30, 1e-4), 1, 0), np.ones((30, 1)), Y)(ONE, ONE) == 0.01
 
 
 def test_few_residuals_give_students_variance():
