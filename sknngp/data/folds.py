@@ -20,8 +20,9 @@ _MOST_ROWS = 5000
 # Rows are near-copies if the next nearest row is this many times farther than they are apart.
 _GAP = 20.0
 _MOST_NEAR_COPIES = 32
-# The search for neighbours takes rows² × columns operations. It is skipped above this.
-_MOST_OPERATIONS = 1e10
+# The search for neighbours is quadratic in the rows. Above so many operations it works on slices
+# of the table, of at least so many rows.
+_MOST_OPERATIONS, _SLICE_ROWS = 1e10, 256
 
 
 def copy_groups(X: np.ndarray) -> np.ndarray:
@@ -32,14 +33,30 @@ def copy_groups(X: np.ndarray) -> np.ndarray:
     n_rows = len(first)
     # A cluster that holds more than a fold's share of the rows is structure, not repetition.
     n_neighbours = min(_MOST_NEAR_COPIES, n_rows // _FOLDS)
-    if n_neighbours < 2 or n_rows**2 * X[0].size > _MOST_OPERATIONS:
+    if n_neighbours < 2:
         return groups
-    rows = Scaling.of(X).apply(X[first]).reshape(n_rows, -1)
-    distances, neighbours = NearestNeighbors(n_neighbors=n_neighbours).fit(rows).kneighbors()
+    scaling, width = Scaling.of(X), X[0].size
+    operations = n_rows**2 * (width + n_neighbours)
+    n_slices = min(np.ceil(operations / _MOST_OPERATIONS), max(n_rows // _SLICE_ROWS, 1))
+    # Near-copies lie together along any direction, so a cut seldom parts them.
+    direction = np.random.default_rng(0).normal(size=width) / scaling.scale
+    order = np.argsort((X.reshape(len(X), -1) @ direction)[first])
+    pairs = [
+        part[_near_pairs(scaling.apply(X[first[part]]).reshape(len(part), -1), n_neighbours)]
+        for part in np.array_split(order, int(n_slices))
+    ]
+    ends = np.hstack(pairs)
+    links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(n_rows, n_rows))
+    return connected_components(links.tocsr(), directed=False)[1][groups]
+
+
+def _near_pairs(rows: np.ndarray, n_neighbours: int) -> np.ndarray:
+    """Return the positions of near-copies, as two rows."""
+    search = NearestNeighbors(n_neighbors=n_neighbours, algorithm="brute")
+    distances, neighbours = search.fit(rows).kneighbors()
     gaps = distances[:, 1:] > _GAP * distances[:, :-1]
     row, rank = np.nonzero(np.logical_or.accumulate(gaps[:, ::-1], axis=1)[:, ::-1])
-    links = coo_array((np.ones(len(row)), (row, neighbours[row, rank])), shape=(n_rows, n_rows))
-    return connected_components(links.tocsr(), directed=False)[1][groups]
+    return np.stack([row, neighbours[row, rank]])
 
 
 def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:

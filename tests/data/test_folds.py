@@ -40,3 +40,10 @@ def test_a_group_with_a_row_that_is_not_eligible_is_never_held_out():
     groups = np.arange(400) // 2
     held = np.any(make_folds(groups, np.arange(400) > 200, 150, 0), axis=0)
     assert np.flatnonzero(held).tolist() == list(range(202, 400))
+
+
+def test_a_table_that_is_searched_in_slices_has_the_same_groups(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.random((500, 5)), (3, 1)) + 1e-6 * rng.normal(size=(1500, 5))
+    monkeypatch.setattr("sknngp.data.folds._MOST_OPERATIONS", 1)
+    assert (copy_groups(X) == np.arange(1500) % 500).all()
