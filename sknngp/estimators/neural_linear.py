@@ -16,6 +16,9 @@ from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.process import LinearProcess, VariationalProcess
 from sknngp.nn.recipe import Recipe
 
+# In stds.
+_FARTHEST = 10.0
+
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NeuralLinearRegressor(Variational, ModuleRegressor):
@@ -60,7 +63,8 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
     def update(self, X: Rows, y: Any) -> Self:
         """Add labels to the last layer's posterior exactly, without training the network.
 
-        The prior, the noise and the calibration stay as `fit` chose them.
+        The prior, the noise and the calibration stay as `fit` chose them. So a label is refused if
+        it misses the prediction by over ten times the labels' std and its own.
 
         Parameters
         ----------
@@ -76,6 +80,13 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         data, network = self.encoder_.labelled(X, y), self.belief_.stack.network
         if not isinstance(network.process, LinearProcess):
             raise ValueError("update needs a model fitted with inference='exact'.")
+        mean, *variances = self.belief_.moments(data.X)
+        scale = np.maximum(np.sqrt(sum(variances)), self.belief_.spread)
+        for row, target in np.argwhere(np.abs(data.y - mean) > _FARTHEST * scale)[:1]:
+            raise ValueError(
+                f"The label {data.y[row, target]:g} at position {row} lies far from the earlier "
+                "ones. Correct it, or call fit with all the rows, which judges outliers."
+            )
         network = replace(network, process=network.process.updated(data))
         self.belief_ = replace(self.belief_.stack, network=network)
         self.X_train_ = np.concatenate([self.X_train_, data.X])

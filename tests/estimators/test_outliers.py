@@ -92,3 +92,11 @@ def test_an_outlier_among_the_validation_rows_does_not_set_the_std(data, pool):
     model = fit(small(), *data, X_val=pool, y_val=spoiled(smooth(pool)), match="-999 in y_val")
     assert model.cv_rmse_ < 3
     assert not model.outliers_.size
+
+
+def test_update_refuses_a_gross_outlier_and_keeps_the_model(data, pool):
+    model = WITH_STACK["linear-exact"]().fit(*data)
+    before = model.predict(pool)
+    with pytest.raises(ValueError, match="-999 at position 1"):
+        model.update(pool[:2], [0, -999])
+    assert_allclose(model.predict(pool), before)
