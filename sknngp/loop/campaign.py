@@ -69,6 +69,13 @@ class State(NamedTuple):
             return X, y
         return concatenate(self.X_initial, X) if len(order) else self.X_initial, y
 
+    def labels_since(self, row: int) -> int:
+        """Return how many labels have arrived after that of a row of `training`."""
+        if row < len(self.y_initial):
+            return len(self.y)
+        arrival = np.argsort(self.labelled, kind="stable")[row - len(self.y_initial)]
+        return len(self.y) - 1 - int(arrival)
+
     def place_of(self, row: int) -> str:
         """Say where a row of `training` comes from."""
         if row < len(self.y_initial):

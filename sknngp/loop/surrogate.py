@@ -51,6 +51,8 @@ class Surrogate:
         self.data: tuple[Rows, np.ndarray] | None = None
         """What the query is fitted on, or None while the labels do not suffice."""
         self._revision = self._n_amendments = 0
+        self._outliers = np.empty(0, np.intp)
+        self._awaits_probe = False
         self._seconds: dict[str, float] = defaultdict(float)
         self._unsaved: dict[int, dict[str, Any]] = {}
 
@@ -87,7 +89,7 @@ class Surrogate:
         self.data, self.record = data, {}
         self._revision, self._n_amendments = state.revision, state.n_amendments
         if data is not None:
-            self._warn_of_outliers(state, rows, data[1])
+            self._note_outliers(state, rows, data[1])
         return data is not None
 
     def describe(self, state: State, unlabelled: Rows) -> None:
@@ -117,7 +119,9 @@ class Surrogate:
     def meets(self, score: float | None, variance: float | None, rmse: float | None) -> bool:
         """Say whether the model reaches any of the goals that are set."""
         record = self.record
-        if self.data is None or not record or are_alike(self.data[1]):
+        if self.data is None or not record or self._awaits_probe:
+            return False
+        if are_alike(np.delete(self.data[1], self._outliers, axis=0)):
             return False
         return bool(
             (score is not None and record["test_score"] >= score)
@@ -132,10 +136,16 @@ class Surrogate:
         yield
         self._seconds[name] += time.perf_counter() - start
 
-    def _warn_of_outliers(self, state: State, rows: np.ndarray, y: np.ndarray) -> None:
-        """`y` are the labels that were fitted, and `rows` their places in the state's training."""
+    def _note_outliers(self, state: State, rows: np.ndarray, y: np.ndarray) -> None:
+        """Warn of them, and hold the stop rules until a batch has looked beside each lone one.
+
+        `y` are the labels that were fitted, and `rows` their places in the state's training.
+        """
         inside = unwrap(self.query)
         if isinstance(model := inside.model, BaseRegressor) and not inside.frozen:
+            self._outliers = model.outliers_
+            recent = (state.labels_since(rows[n]) < self.query.batch_size for n in model.outliers_)
+            self._awaits_probe = inside.suspects is not None and any(recent)
             places = [state.place_of(rows[n]) for n in model.outliers_]
             pairs = zip(y[model.outliers_], places, strict=True)
             if named := [f"{label} at {place}" for label, place in pairs]:

@@ -138,6 +138,14 @@ def test_no_rule_stops_on_labels_that_are_alike(pool, limit, tail):
     assert len(run(learner, lambda row: next(answers), 3, **goal).labels()[0]) == 15
 
 
+@pytest.mark.filterwarnings("ignore::sknngp.OutlierWarning")
+@pytest.mark.parametrize(("place", "n_labels"), [(39, 45), (0, 40)])
+def test_no_rule_stops_before_a_batch_has_looked_beside_a_lone_far_label(pool, place, n_labels):
+    learner, positions = campaign(pool), np.arange(39, -1, -1)
+    learner.tell(positions, np.where(np.arange(40) == place, 500, pool[positions, 0]))
+    assert len(run(learner, lambda row: row[0], target_rmse=10).labels()[0]) == n_labels
+
+
 @pytest.mark.parametrize("model", [small(max_steps=60), RandomForestRegressor(10)])
 def test_run_stops_at_the_target_rmse_with_no_test_set(pool, model):
     learner = run(campaign(pool[:, :1], 10, model), lambda row: row[0], target_rmse=0.3)
