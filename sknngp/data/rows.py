@@ -18,6 +18,11 @@ def count(rows: Rows) -> int:
     return int(num_samples(rows))
 
 
+def width(rows: Rows) -> int:
+    """Return the number of values in a row, or 1 if the container does not say."""
+    return max(1, int(np.prod(getattr(rows, "shape", (0,))[1:])))
+
+
 def column_names(table: Any) -> list[Any]:
     """Return a frame's column names, or an empty list."""
     return list(getattr(table, "column_names" if _is_arrow(table) else "columns", ()))

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from skorch import NeuralNet
 
 from sknngp._sklearn import BaseSearchCV
-from sknngp.data.rows import Rows, count, take
+from sknngp.data.rows import Rows, count, take, width
 from sknngp.data.words import as_categories
 from sknngp.estimators import NNGPRegressor
 from sknngp.estimators.base import BaseRegressor
@@ -21,15 +21,15 @@ from sknngp.selection import BatchQuery
 from sknngp.selection.select import make_rule
 from sknngp.selection.unwrap import unwrap
 
-_ROWS = 128
+# A fit makes its rows dense, so very wide ones are fewer.
+_ROWS, _MOST_VALUES = 128, 2**20
 
 
 def rehearse(query: BatchQuery, pool: Rows, batch: np.ndarray, n_targets: int | None) -> None:
     """Raise what the first fit, or the first selection from this pool, would raise."""
     rng = np.random.default_rng(0)
-    X = take(
-        pool, np.union1d(batch[:_ROWS], rng.choice(count(pool), min(count(pool), _ROWS), False))
-    )
+    n_rows = min(count(pool), _ROWS, max(_MOST_VALUES // width(pool), 8))
+    X = take(pool, np.union1d(batch[:n_rows], rng.choice(count(pool), n_rows, replace=False)))
     trial = clone(query).set_params(estimator=_quick(query.make_estimator()))
 
     def labels(width: int) -> np.ndarray:

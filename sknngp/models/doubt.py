@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sknngp.data.rows import dense, rows_in_memory, slices
+from sknngp.data.rows import dense, rows_in_memory, slices, width
 
 
 class Doubt(ABC):
@@ -36,5 +36,5 @@ class Doubt(ABC):
         return np.concatenate([np.tensordot(shapes, heights, 1) for shapes in self._chunks(X)])
 
     def _chunks(self, X: Any) -> Iterator[np.ndarray]:
-        size = rows_in_memory(32 * (int(np.prod(X.shape[1:])) + len(self.stds)))
+        size = rows_in_memory(32 * (width(X) + len(self.stds)))
         return (self.shapes(dense(X[rows])) for rows in slices(X.shape[0], size))

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sknngp._sklearn import BaseSearchCV
-from sknngp.data.rows import Rows, count, row_keys, rows_in_memory, sliceable, slices, take
+from sknngp.data.rows import Rows, count, row_keys, rows_in_memory, sliceable, slices, take, width
 from sknngp.estimators.base import BaseRegressor
 from sknngp.models.suspects import Suspects
 from sknngp.selection.joint import CovarianceSource, Joint, StackProcesses
@@ -42,11 +42,11 @@ class Preprocessor:
         """Yield the inputs of the rows at `positions`, or of all, a bounded number at a time."""
         n_rows = count(rows) if positions is None else len(positions)
         # Only the transformers know how wide a row gets, so the first chunk is small.
-        first = min(n_rows, 256, max(1, _MOST_VALUES_AT_ONCE // _width(rows)))
+        first = min(n_rows, 256, max(1, _MOST_VALUES_AT_ONCE // width(rows)))
         if n_rows:
             yield (inputs := self._encode(rows, positions, slice(0, first)))
-            width = inputs[0].size
-            size = min(max(1, _MOST_VALUES_AT_ONCE // width), rows_in_memory(32 * width))
+            n_values = inputs[0].size
+            size = min(max(1, _MOST_VALUES_AT_ONCE // n_values), rows_in_memory(32 * n_values))
             for part in slices(n_rows - first, size):
                 yield self._encode(rows, positions, slice(first + part.start, first + part.stop))
 
@@ -64,10 +64,6 @@ class Preprocessor:
     def _encode(self, rows: Rows, positions: np.ndarray | None, part: slice) -> np.ndarray:
         rows = take(rows, part if positions is None else positions[part])
         return self.source.encode(self.transform(rows))
-
-
-def _width(rows: Rows) -> int:
-    return max(1, int(np.prod(getattr(rows, "shape", (0,))[1:])))
 
 
 def _own(rows: Rows) -> Rows:

@@ -1,6 +1,7 @@
 import os
 import signal
 import tracemalloc
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -14,9 +15,9 @@ from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sknngp import select_batch
+from sknngp import ActiveLearner, BatchQuery, select_batch
 from sknngp.selection import RULES
-from tests.helpers import small
+from tests.helpers import small, stacked
 
 ROWS = np.random.default_rng(4).normal(size=(20_000, 3)).round(1)
 
@@ -84,3 +85,20 @@ def test_a_wide_sparse_pool_is_made_dense_a_chunk_at_a_time(strategy):
     tracemalloc.stop()
     assert peak < 24 * 2**20
     assert_array_equal(picks, expected)
+
+
+@pytest.mark.parametrize("stage", ["first ask", "stack"])
+def test_very_wide_rows_are_made_dense_a_few_at_a_time(stage):
+    pool = sparse.random_array((1100, 40_000), density=0.001, format="csr", random_state=0)
+    pool = sparse.hstack([np.linspace(0, 50, 1100)[:, None], pool], format="csr")
+    quick = stacked(hidden_layer_sizes=(2,), max_steps=2)
+    if stage == "stack":
+        work = partial(select_batch, quick.fit(pool[::100], np.arange(11.0)), pool, 3)
+    else:
+        work = ActiveLearner(BatchQuery(quick, 3), pool).ask
+    tracemalloc.start()
+    with config_context(working_memory=64):
+        assert len(set(work())) == 3
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * np.prod(pool.shape)

@@ -19,6 +19,8 @@ from sknngp.selection.sources import Source
 from sknngp.selection.unwrap import Preprocessor, copy_keys
 
 _RANDOM_ROWS, _NOMINATED_ROWS = 1024, 256
+# A shortlist is dense, so it is shorter for rows wider than this, down to a sixteenth.
+_WIDEST = 4096
 # The time is cubic in the shortlist, which holds the picks and the pending rows.
 MOST_PICKS = _MOST_ANCHORS = 2000
 # The least noise, as a share of the typical variance. It hides the covariance's rounding errors.
@@ -44,6 +46,8 @@ class Shortlisted(Rule):
         super().__init__(nominator.problem)
         self.nominator, self.kind, self.joint, self.fallback = nominator, kind, joint, fallback
         self.anchors = anchors[thinned(max(len(anchors), 1), _MOST_ANCHORS)]
+        share = min(max(_WIDEST / self.pool.first.size, 1 / 16), 1)
+        self.n_random, self.n_nominated = int(share * _RANDOM_ROWS), int(share * _NOMINATED_ROWS)
 
     @property
     def unit(self) -> float:
@@ -61,8 +65,8 @@ class Shortlisted(Rule):
                 )
             return self.fallback.select(size)
         rows = self.random_rows
-        if len(rows.keys) == _RANDOM_ROWS:
-            rows = joined([rows, self.nominator.select(max(size, _NOMINATED_ROWS))])
+        if len(rows.keys) == self.n_random:
+            rows = joined([rows, self.nominator.select(max(size, self.n_nominated))])
         if not len(rows.keys):
             return rows
         # In the order of their keys, so that the order of the pool does not matter.
@@ -74,19 +78,19 @@ class Shortlisted(Rule):
     @cached_property
     def random_rows(self) -> Scored:
         """Distinct random rows of the pool."""
-        return Random(self.problem).select(_RANDOM_ROWS)
+        return Random(self.problem).select(self.n_random)
 
     @cached_property
     def _reference(self) -> np.ndarray:
         """The inputs of the rows whose variance should fall."""
         if (reference := self.problem.reference) is not None:
-            return reference.inputs(reference.sample(_RANDOM_ROWS, self.problem.seed))
+            return reference.inputs(reference.sample(self.n_random, self.problem.seed))
         positions = self.random_rows.positions
         return self.pool.inputs(positions) if len(positions) else self.pool.first
 
     def _utilities(self, picked: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         scores = []
-        for part in slices(len(inputs), _RANDOM_ROWS):
+        for part in slices(len(inputs), self.n_random):
             rule, rows, earlier = self._exact_rule(inputs[part], picked)
             scores.append(rule.utility(earlier if len(earlier) else None)(rows))
         return np.concatenate(scores)
