@@ -16,16 +16,20 @@ import tables
 from sklearn.datasets import make_friedman1
 from torch.nn import Dropout
 
-from sknngp import NNGPRegressor, metrics
+from sknngp import BayesianMLPRegressor, NNGPRegressor, metrics, select_batch
 from sknngp.kriging.covariance import powers
 from sknngp.kriging.search import Likelihood
+from sknngp.kriging.warps import PowerFamily
 from sknngp.models.belief import HeldOut
 from sknngp.models.kriging import kriging_members
 
 MODELS = {
     "stack": NNGPRegressor,
     "network": partial(NNGPRegressor, members="network"),
+    "bayesian": BayesianMLPRegressor,
 }
+POOL_ROWS = 5000
+UNIT_CUBE = ("Franke2", "Friedman6D", "SobolG")
 
 
 def ten(*counts: int) -> list[tuple[str, int]]:
@@ -38,12 +42,17 @@ SUITES = {
     "ripples": ("stack", [(name, 110) for name in simulators.RIPPLES], 1),
     "tables, 50": ("stack", ten(50), 3),
     "tables, 1,000": ("stack", ten(1000), 1),
+    "unit cube": ("stack", [(name, 110) for name in UNIT_CUBE], 3),
+    "noise": ("stack", [("noise", n) for n in (30, 100)], 3),
+    "clumps": ("stack", [(f"{name} clumped", 120) for name in ("Piston", "RobotArm")], 3),
+    "Franke2, chosen": ("stack", [("Franke2 chosen", 240)], 3),
+    "Bayesian network": ("bayesian", [(name, 800) for name in ("kin40k", "sgemm")], 3),
     "network": ("network", ten(100, 1000), 3),
     "network, 1,000": ("network", ten(1000), 3),
     "network, 30": ("network", ten(30), 3),
     "network, simulators": ("network", [(name, 110) for name in simulators.THIRTEEN], 1),
     "network, 100 columns": ("network", [("wide", n) for n in (150, 200, 300, 400)], 1),
-    "network, kin40k": ("network", [("kin40k", n) for n in (500, 1000, 2000)], 3),
+    "network, chosen": ("network", [(f"{name} chosen", 2304) for name in ("kin40k", "pol")], 3),
     "network, naval": ("network", [("uci_splits:naval", n) for n in (3000, 4000)], 1),
 }
 
@@ -61,6 +70,10 @@ def unwarped(X) -> dict:
 
 def fixed_powers(count: int):
     return powers(count)._replace(limit=0.0)
+
+
+def unshifted(X, of=PowerFamily.of):
+    return replace(of(X), near_zero=np.zeros(X.shape[1], dtype=bool))
 
 
 def unrefitted(self, n_evaluations, start=None, maximise=Likelihood.maximise):
@@ -102,7 +115,7 @@ SWITCHES = {
     "sine waves": ("network, 1,000", {"nn.mlp._WAVES_PER_COLUMN": 0}),
     "penalty on the waves": ("network", {"nn.mlp._WAVE_PENALTY": 0}),
     "penalty on the gates": ("network, 100 columns", {"nn.mlp._GATE_PENALTY": 0}),
-    "gain of the first layer": ("network, kin40k", {"nn.mlp._FIRST_LAYER_GAIN": 1}),
+    "gain of the first layer": ("network, chosen", {"nn.mlp._FIRST_LAYER_GAIN": 1}),
     "tamed tails": ("network", {"nn.mlp.tame": lambda x: x}),
     "regularisation by the held-out error": (
         "network, simulators",
@@ -116,8 +129,15 @@ SWITCHES = {
     "tempered likelihood": ("network, 30", {"models.calibration._TEMPERING": 1}),
     "Student's variance": ("network, 30", {"models.calibration._student_scale": lambda n: 1}),
     "errors revised after the last cycle": (
-        "tables, 1,000",
+        "Bayesian network",
         {"models.network._revised": unrevised},
+    ),
+    "shift of columns near zero": ("unit cube", {"kriging.warps.PowerFamily.of": unshifted}),
+    "constant member": ("noise", {"models.weights.trust_over": lambda *_: 1.0}),
+    "calibration by the harder rows": ("clumps", {"models.calibration._shortfall": lambda *_: 1}),
+    "vetting of the network's batch": (
+        "Franke2, chosen",
+        {"selection.rules.vetted.Vetted._poor": lambda *_: False},
     ),
 }
 
@@ -130,23 +150,38 @@ def switched_off(switch: str) -> ExitStack:
     return stack
 
 
-def problem(name: str, n_labels: int, seed: int, data_dir) -> tuple:
-    """Return the labelled rows and the test rows, each with their labels."""
+def problem(name: str, design: str, n_labels: int, seed: int, data_dir) -> tuple:
+    """Return the labelled rows, or else a pool, and the test rows, each with their labels."""
+    rng, n_rows = np.random.default_rng(seed), n_labels + POOL_ROWS * (design == "chosen")
     if name in (*simulators.THIRTEEN, *simulators.RIPPLES):
         simulator = simulators.load(name)
-        X, X_test = simulator.sobol(n_labels, seed), simulator.random(300, [seed, 2])
+        X, X_test = simulator.sobol(n_rows, seed), simulator.random(300, [seed, 2])
+        if design == "clumped":  # Four fifths of the rows lie in eight clumps.
+            unit = rng.random((n_rows, simulator.n_columns))
+            clumped = np.arange(n_rows // 5, n_rows)
+            unit[clumped] = 0.9 * unit[clumped % 8] + 0.1 * unit[clumped]
+            X = simulator.place(unit)
         return X, simulator.run(X), X_test, simulator.run(X_test)
     if name == "wide":  # Five of the columns matter.
-        X, y = make_friedman1(n_labels + 1000, 100, noise=0.5, random_state=seed + n_labels)
-        return X[:n_labels], y[:n_labels], X[n_labels:], y[n_labels:]
-    return tables.split(name.replace(":", "/"), data_dir, seed, n_labels)
+        X, y = make_friedman1(n_rows + 1000, 100, noise=0.5, random_state=seed + n_rows)
+    elif name == "noise":
+        X, y = rng.random((n_rows + 1000, 5)), rng.normal(size=n_rows + 1000)
+    else:
+        return tables.split(name.replace(":", "/"), data_dir, seed, n_rows)
+    return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
 
 
 def job(switch, model, name, n_labels, seed, *, data_dir, quick) -> list[dict]:
-    X, y, X_test, y_test = problem(name, n_labels, seed, data_dir)
+    """Chosen labels are a given quarter and three batches."""
+    name, _, design = name.partition(" ")
+    X, y, X_test, y_test = problem(name, design, n_labels, seed, data_dir)
     model = MODELS[model](random_state=seed, **(harness.QUICK if quick else {}))
+    rows = np.arange(n_labels // 4 if design == "chosen" else n_labels)
     with switched_off(switch):
-        mean, std = model.fit(X, y).predict(X_test, return_std=True)
+        for _ in range(3 * (design == "chosen")):
+            model.fit(X[rows], y[rows])
+            rows = np.r_[rows, select_batch(model, X, n_labels // 4, random_state=seed)]
+        mean, std = model.fit(X[rows], y[rows]).predict(X_test, return_std=True)
     return [
         {
             "log_rmse": np.log(harness.errors(mean, y_test)["rmse"]),
