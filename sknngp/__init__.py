@@ -4,7 +4,7 @@ from sknngp.data.outliers import OutlierWarning
 from sknngp.estimators import BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
 from sknngp.loop import ActiveLearner, Space, read_store
 from sknngp.nn.callbacks import ScoreOverTime
-from sknngp.selection import BatchQuery, select_batch
+from sknngp.selection import BatchQuery, Contour, Maximize, Minimize, select_batch
 
 __version__ = "0.3.0"
 
@@ -12,6 +12,9 @@ __all__ = [
     "ActiveLearner",
     "BatchQuery",
     "BayesianMLPRegressor",
+    "Contour",
+    "Maximize",
+    "Minimize",
     "NNGPRegressor",
     "NeuralLinearRegressor",
     "OutlierWarning",

@@ -17,7 +17,15 @@ from sknngp.data.checks import (
     refuse_non_numbers,
 )
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import Rows, check_order, column_names, dense, take, without_arrow
+from sknngp.data.rows import (
+    Rows,
+    check_order,
+    column_names,
+    dense,
+    take,
+    target_names,
+    without_arrow,
+)
 from sknngp.data.table import Encoded, Table
 from sknngp.data.words import word_columns
 
@@ -43,6 +51,7 @@ class Encoder:
     record: BaseEstimator
     layout: Layout
     table: Table | None
+    target_names: list[Any]
 
     @classmethod
     def fit(
@@ -71,9 +80,11 @@ class Encoder:
             raise ValueError(f"Target {name!r} of y is NaN in every row, so it cannot be learned.")
         if not (tables and rows.ndim == 2):
             assert_all_finite(rows, input_name="X")
-            return cls(record, layout, None), data
+            return cls(record, layout, None, target_names(y)), data
         table = Table.of(X, words, data.X)
-        return cls(record, layout, table), data._replace(X=table.encode(X, data.X).rows)
+        return cls(record, layout, table, target_names(y)), data._replace(
+            X=table.encode(X, data.X).rows
+        )
 
     def rows(self, X: Rows) -> Any:
         """Return a finite numeric array or CSR matrix. A memory map of numbers is not copied."""

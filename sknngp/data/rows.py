@@ -28,6 +28,12 @@ def column_names(table: Any) -> list[Any]:
     return list(getattr(table, "column_names" if _is_arrow(table) else "columns", ()))
 
 
+def target_names(y: Any) -> list[Any]:
+    """Return the names of a frame's columns or of a Series, or an empty list."""
+    name = getattr(y, "name", None)
+    return column_names(y) or ([name] if isinstance(name, str) and name else [])
+
+
 def without_arrow(table: Any) -> Any:
     """Return a pyarrow table as a pandas frame, and anything else as it is."""
     return table.to_pandas() if _is_arrow(table) else table

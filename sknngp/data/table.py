@@ -1,6 +1,7 @@
 """Tables with categories and gaps, as the numbers that the built-in model takes."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -46,6 +47,12 @@ class Table:
         """What the encoded columns after the numbers stand for."""
         names = [list(each.one_hot.categories_[0]) for each in self.categories.values()]
         return [*names, self.flagged.tolist()]
+
+    @property
+    def blocks(self) -> list[slice]:
+        """The encoded columns of each column of categories."""
+        ends = np.cumsum([len(self.means), *(len(c.shares) for c in self.categories.values())])
+        return [slice(start, stop) for start, stop in pairwise(ends)]
 
     def encode(self, X: Any, numbers: Any) -> Encoded:
         """Encode the rows X, whose columns of numbers are given. Clean ones are not copied."""

@@ -10,8 +10,9 @@ from sklearn.utils import check_scalar
 
 from sknngp.selection import BatchQuery
 from sknngp.selection.rules import Rule
-from sknngp.selection.select import check_strategy, make_rule, pick
+from sknngp.selection.select import make_rule, pick
 from sknngp.selection.spread import DistanceKernel
+from sknngp.selection.strategies import Strategy, check_strategy
 
 
 class NNGPStrategy(SingleAnnotatorPoolQueryStrategy):
@@ -19,7 +20,7 @@ class NNGPStrategy(SingleAnnotatorPoolQueryStrategy):
 
     Parameters
     ----------
-    strategy : str, default="variance_reduction"
+    strategy : str, Goal or Rule class, default="variance_reduction"
         As in `sknngp.BatchQuery`. Variance is reduced over all of ``X``, so a candidate's
         first utility does not depend on the other candidates.
     n_steps : int, optional
@@ -31,7 +32,7 @@ class NNGPStrategy(SingleAnnotatorPoolQueryStrategy):
 
     def __init__(
         self,
-        strategy: str = "variance_reduction",
+        strategy: Strategy = "variance_reduction",
         n_steps: int | None = None,
         missing_label: Any = MISSING_LABEL,
         random_state: Any = None,

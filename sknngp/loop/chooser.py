@@ -1,6 +1,6 @@
 """Choosing a campaign's next rows: from a pool or a space, with a model or before there is one."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -9,11 +9,15 @@ from sknngp.data.containers import concatenate
 from sknngp.data.rows import Rows, count, take
 from sknngp.data.words import word_columns
 from sknngp.loop.campaign import Campaign, State
+from sknngp.loop.candidates import Candidates
 from sknngp.loop.claims import Claims
 from sknngp.loop.feasibility import Feasibility
+from sknngp.loop.prices import Prices
 from sknngp.loop.rehearsal import rehearse, takes_words
 from sknngp.loop.space import Space
 from sknngp.loop.surrogate import Surrogate
+from sknngp.selection.goals import Goal
+from sknngp.selection.goals.optimum import Optimum
 from sknngp.selection.problem import REFERENCE_ROWS
 from sknngp.selection.select import make_rule, pick
 from sknngp.selection.spread import DistanceKernel
@@ -22,31 +26,19 @@ from sknngp.selection.unwrap import unwrap
 # A space offers so many fresh candidates, or for a large batch so many for each pick.
 _FRESH_ROWS, _FRESH_PER_PICK = 4096, 16
 _VARIANCE_ROWS = 2048
-# Rows that test for an outage come from this share of the candidates, the likeliest to succeed.
-_SAFEST_SHARE = 0.1
-
-
-class Candidates(NamedTuple):
-    """The pool's rows, then any fresh ones from a space, and the positions that may be picked."""
-
-    rows: Rows
-    free: np.ndarray
-
-    @property
-    def barred(self) -> np.ndarray:
-        """The other positions."""
-        return np.delete(np.arange(count(self.rows)), self.free)
-
-    def sample(self, size: int) -> Rows:
-        """Return some of the free rows, the same ones each time."""
-        return take(self.rows, np.sort(np.random.default_rng(0).permutation(self.free)[:size]))
+# Each step of a local search tries so many rows, at up to these shares of the ranges from the
+# picks and from the best few labelled rows.
+_NEAR_ROWS, _RADII, _BEST_ROWS = 500, (0.3, 0.2, 0.1, 0.05, 0.02, 0.005), 3
 
 
 class Chooser:
     """Brings the model up to date, picks rows with it, and claims them."""
 
-    def __init__(self, campaign: Campaign, surrogate: Surrogate, space: Space | None) -> None:
+    def __init__(
+        self, campaign: Campaign, surrogate: Surrogate, space: Space | None, prices: Prices | None
+    ) -> None:
         self.campaign, self.surrogate, self.space = campaign, surrogate, space
+        self.prices = prices
         self.batch_size = surrogate.query.batch_size
         self.random_state = surrogate.query.random_state
         self._rehearsed = False
@@ -58,7 +50,8 @@ class Chooser:
         with self.surrogate.lock:
             state = self.campaign.state()
             if self.surrogate.refit(state):
-                self.surrogate.describe(state, self._unlabelled(state))
+                spent = None if self.prices is None else self.prices.spent(pending=False)
+                self.surrogate.describe(state, self._unlabelled(state), spent)
             self.surrogate.save_records(self.campaign.add_record)
             return state
 
@@ -73,10 +66,11 @@ class Chooser:
             with self.surrogate.lock:
                 state = self.refit()
                 with self.surrogate.timing("select_seconds"):
-                    rows, picks = self._choose(state, size, safest)
+                    candidates, picks = self._choose(state, size, safest, funds := claims.funds())
+                picks, cost = candidates.within(picks, funds)
                 known = picks < count(state.pool)
-                fresh = None if known.all() else take(rows, picks[~known])
-                if (positions := claims.reserve(picks[known], fresh)) is not None:
+                fresh = None if known.all() else take(candidates.rows, picks[~known])
+                if (positions := claims.reserve(picks[known], fresh, cost)) is not None:
                     return positions
 
     def check_new(self, X: Rows) -> None:
@@ -105,64 +99,93 @@ class Chooser:
         chance = feasibility.chance(take(state.pool, np.array(positions)))
         return np.compress(chance < feasibility.least, positions).tolist()
 
-    def _choose(self, state: State, size: int, safest: bool) -> tuple[Rows, np.ndarray]:
-        candidates = self._candidates(state, size)
+    def _choose(
+        self, state: State, size: int, safest: bool, funds: float
+    ) -> tuple[Candidates, np.ndarray]:
+        candidates = self._candidates(state, size).affordable(funds)
         size = min(size, len(candidates.free))
         if not size:
-            return candidates.rows, candidates.free
-        promising = self._promising(state, candidates, size, safest)
-        # Failed rows count as pending, so that nobody tries to learn about them from close by.
-        pending = take(state.pool, state.waiting) if len(state.waiting) else None
-        options: dict[str, Any] = {"pending": pending, "used": promising.barred}
+            return candidates, candidates.free
+        feasibility = _feasibility(state, [*state.failed, *state.erred])
+        promising = candidates.promising(feasibility, size, safest)
+        reference = None
         if len(promising.free) < len(candidates.free):
-            options["reference"] = promising.sample(REFERENCE_ROWS)
-        query, rows = self.surrogate.query, candidates.rows
-        if self.surrogate.can_rank:
-            return rows, pick(make_rule(query, rows, **options), size)[0]
+            reference = promising.sample(REFERENCE_ROWS)
+        if not self.surrogate.can_rank:
+            return promising, self._spread(state, promising, size, reference)
+        query, goal = self.surrogate.query, self.surrogate.goal
+        picks = _pick(query, state, promising, size, reference=reference)
+        if not self.space or safest or goal is None or not goal.seeks_one_row:
+            return promising, picks
+        # A local search: the batch is chosen again among its own rows and ever nearer ones.
+        best, n_near = self._best_rows(state), max(_NEAR_ROWS, _FRESH_PER_PICK * size)
+        for seed, radius in enumerate(_RADII, self._seed(count(state.pool)) + 1):
+            chosen = take(promising.rows, picks)
+            near = self.space.near(concatenate(chosen, best), n_near, radius, seed)
+            candidates = Candidates.of(state, concatenate(chosen, near), self.prices)
+            promising = candidates.affordable(funds).promising(feasibility, size)
+            picks = _pick(query, state, promising, size)
+        return promising, picks
+
+    def _spread(
+        self, state: State, candidates: Candidates, size: int, reference: Rows | None
+    ) -> np.ndarray:
+        """Return picks that need no model, after making sure that the model will serve later."""
         if self.space and not count(state.pool) and state.X_initial is None:
             picks = candidates.free[:size]
         else:
-            options["anchors"] = state.training()[0] if state.n_labels else None
-            spread = DistanceKernel(self.random_state).fit(rows)
-            picks = pick(make_rule(spread, rows, random_state=self.random_state, **options), size)[
-                0
-            ]
+            spread = DistanceKernel(self.random_state).fit(candidates.rows)
+            anchors = state.training()[0] if state.n_labels else None
+            options = {
+                "anchors": anchors,
+                "reference": reference,
+                "random_state": self.random_state,
+            }
+            picks = _pick(spread, state, candidates, size, **options)
         if not self._rehearsed:
-            rehearse(query, rows, picks, state.n_targets)
+            rehearse(self.surrogate.query, candidates.rows, picks, state.n_targets)
             self._rehearsed = True
-        return rows, picks
+        return picks
+
+    def _best_rows(self, state: State) -> Rows:
+        """Return the best few labelled rows, if the goal ranks them."""
+        places = np.empty(0, np.intp)
+        if isinstance(self.surrogate.goal, Optimum):
+            places = self.surrogate.standings(state).index.to_numpy()[:_BEST_ROWS]
+        # An initial row's place counts back from the end.
+        rows = state.pool if state.X_initial is None else concatenate(state.pool, state.X_initial)
+        return take(rows, places)
 
     def _candidates(self, state: State, size: int) -> Candidates:
-        rows, n_known = state.pool, count(state.pool)
+        fresh = None
         if self.space:
-            seed = self._seed(n_known)
-            fresh = self.space.sample(max(_FRESH_ROWS, _FRESH_PER_PICK * size), seed)[rows.columns]
-            rows = concatenate(rows, fresh)
-            rows = rows[~rows.duplicated() | (np.arange(len(rows)) < n_known)]
-        return Candidates(rows, np.delete(np.arange(count(rows)), state.used))
-
-    def _promising(
-        self, state: State, candidates: Candidates, size: int, safest: bool = False
-    ) -> Candidates:
-        """Leave out the rows that are likely to fail, but keep the best `size` in any case."""
-        feasibility = _feasibility(state, [*state.failed, *state.erred])
-        if feasibility is None or not len(candidates.free):
-            return candidates
-        chance = feasibility.chance(candidates.rows)[candidates.free]
-        least = np.quantile(chance, 1 - _SAFEST_SHARE) if safest else feasibility.least
-        least = min(least, np.sort(chance)[-min(size, len(chance))])
-        return candidates._replace(free=candidates.free[chance >= least])
+            seed = self._seed(count(state.pool))
+            fresh = self.space.sample(max(_FRESH_ROWS, _FRESH_PER_PICK * size), seed)
+        return Candidates.of(state, fresh, self.prices)
 
     def _unlabelled(self, state: State) -> Rows:
         """Return a sample of the rows that are still to be labelled."""
-        rows, free = self._candidates(state, 1)
-        unlabelled = Candidates(rows, np.union1d(free, state.pending))
-        return self._promising(state, unlabelled, 1).sample(_VARIANCE_ROWS)
+        candidates = self._candidates(state, 1)
+        unlabelled = candidates._replace(free=np.union1d(candidates.free, state.pending))
+        feasibility = _feasibility(state, [*state.failed, *state.erred])
+        return unlabelled.promising(feasibility, 1).sample(_VARIANCE_ROWS)
 
     def _seed(self, n_rows: int) -> Any:
         """Return a seed that a resumed campaign would have too, and that differs at each ask."""
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         return int(np.random.SeedSequence([seed, n_rows]).generate_state(1)[0])
+
+
+def _pick(
+    model: Any, state: State, candidates: Candidates, size: int, **options: Any
+) -> np.ndarray:
+    # Failed rows count as pending, so that nobody tries to learn about them from close by. A goal
+    # would take them for values that it is about to reach.
+    for_goal = isinstance(getattr(model, "strategy", None), Goal)
+    waiting = np.setdiff1d(state.pending, state.erred) if for_goal else state.waiting
+    pending = take(state.pool, waiting) if len(waiting) else None
+    rows, used, cost = candidates.rows, candidates.barred, candidates.costs
+    return pick(make_rule(model, rows, pending=pending, used=used, cost=cost, **options), size)[0]
 
 
 def _feasibility(state: State, failed: list[int]) -> Feasibility | None:

@@ -7,6 +7,7 @@ from sknngp.loop.campaign import Campaign
 from sknngp.loop.labels import Labels
 from sknngp.loop.leases import Lease, is_alive
 from sknngp.loop.ledger import Ledger
+from sknngp.loop.prices import Prices
 from sknngp.loop.store import Draft
 
 # Fewer could be bad luck, such as a power cut and then a queue's time limit.
@@ -14,12 +15,17 @@ _MOST_DEATHS = 3
 
 
 class Claims:
-    """One run's hold on rows, or with no `lease` a person's. `max_labels` counts rows in flight."""
+    """One run's hold on rows, or with no `lease` a person's. The limits count rows in flight."""
 
     def __init__(
-        self, campaign: Campaign, lease: Lease | None = None, max_labels: int | None = None
+        self,
+        campaign: Campaign,
+        lease: Lease | None = None,
+        max_labels: int | None = None,
+        budget: tuple[Prices, float] | None = None,
     ) -> None:
         self.campaign, self.lease, self.max_labels = campaign, lease, max_labels
+        self.budget = budget
         self.worker = lease.worker if lease else None
 
     def room(self) -> int | None:
@@ -27,7 +33,15 @@ class Claims:
         with self.campaign.reading() as ledger:
             return self._room(ledger)
 
-    def reserve(self, positions: np.ndarray, fresh: Rows | None) -> np.ndarray | None:
+    def funds(self) -> float:
+        """Return how much of the budget is left."""
+        if self.budget is None:
+            return np.inf
+        prices, max_cost = self.budget
+        # Ten costs of 0.1 must fit a budget of 1, however they round.
+        return max_cost * (1 + 1e-12) - prices.spent(pending=True)
+
+    def reserve(self, positions: np.ndarray, fresh: Rows | None, cost: float) -> np.ndarray | None:
         """Mark rows of the pool and `fresh` ones as pending; None if someone else was quicker."""
         campaign = self.campaign
         with campaign.writing() as draft:
@@ -35,9 +49,8 @@ class Claims:
             taken = any(rows[p].state != "withdrawn" for p in positions.tolist() if p in rows)
             if fresh is not None and (campaign.added_before(draft.ledger, fresh) >= 0).any():
                 taken = True
-            if taken or (
-                room is not None and room < len(positions) + (0 if fresh is None else len(fresh))
-            ):
+            n_rows = len(positions) + (0 if fresh is None else len(fresh))
+            if taken or (room is not None and room < n_rows) or cost > max(self.funds(), 0):
                 return None
             self._ask(draft, campaign.catalogue.enter(draft, positions))
             if fresh is not None:

@@ -21,20 +21,24 @@ from sknngp.loop.arguments import (
     check_pair,
     check_positions,
 )
-from sknngp.loop.campaign import Campaign
+from sknngp.loop.campaign import Campaign, State
 from sknngp.loop.catalogue import Catalogue
 from sknngp.loop.chooser import Chooser
 from sknngp.loop.claims import Claims
-from sknngp.loop.frames import frame_of
+from sknngp.loop.frames import Columns, frame_of
 from sknngp.loop.inbox import Inbox
 from sknngp.loop.labels import Labels
 from sknngp.loop.leases import Lease
+from sknngp.loop.prices import Prices
 from sknngp.loop.run import Run
 from sknngp.loop.sheets import Sheet
 from sknngp.loop.space import Space
+from sknngp.loop.standings import as_frame
 from sknngp.loop.surrogate import Surrogate
 from sknngp.loop.workers import workers_for
 from sknngp.selection import BatchQuery
+from sknngp.selection.goals.optimum import Optimum
+from sknngp.selection.strategies import check_strategy
 
 
 class ActiveLearner:
@@ -52,6 +56,9 @@ class ActiveLearner:
     ids : column name or array-like of shape (n_rows,), optional
         A distinct name for each row, which the model never sees. With ids, a campaign resumes
         even if rows of the pool are reordered or dropped.
+    cost : array-like of shape (n_rows,), or callable, optional
+        What each row costs to label, or a function that takes some rows and returns theirs. A
+        `Space` needs a function. Batches then seek the most gain per unit of cost.
     X_initial, y_initial : array-like, optional
         Labelled rows from outside the pool. The store keeps them: passed again they count once,
         and others replace them. For labelled rows of the pool itself, call `tell`.
@@ -82,6 +89,7 @@ class ActiveLearner:
         store: str | os.PathLike | None = None,
         ids: Any = None,
         *,
+        cost: Any = None,
         X_initial: Rows | None = None,
         y_initial: Any = None,
         X_test: Rows | None = None,
@@ -97,6 +105,9 @@ class ActiveLearner:
             raise ValueError("A Space takes no ids: its rows are known by their positions.")
         if not space and not count(X_pool):
             raise ValueError("The pool is empty: there are no rows to label.")
+        if space and not (cost is None or callable(cost)):
+            raise ValueError("With a Space, cost must be a function of the rows.")
+        check_strategy(query.strategy, query.n_steps, priced=cost is not None)
         initial, test = (
             check_pair(X_initial, y_initial, "initial"),
             check_pair(X_test, y_test, "test"),
@@ -108,7 +119,8 @@ class ActiveLearner:
             test[1],
         )
         self._surrogate = Surrogate(query, warm_start, test, scorer)
-        self._chooser = Chooser(self._campaign, self._surrogate, space)
+        self._prices = None if cost is None else Prices(cost, self._campaign, X_pool)
+        self._chooser = Chooser(self._campaign, self._surrogate, space, self._prices)
         self._unsaved: dict[int, Labels] = {}
 
     def ask(self, batch_size: int | None = None) -> np.ndarray:
@@ -191,7 +203,10 @@ class ActiveLearner:
         """
         if not count(X):
             return np.empty(0, np.intp)
-        self._chooser.check_new(self._catalogue.for_model(self._catalogue.conformed(X, "X")))
+        rows = self._catalogue.conformed(X, "X")
+        self._chooser.check_new(self._catalogue.for_model(rows))
+        if self._prices:
+            self._prices.of_new(rows)
         return self._campaign.add(X, ids)
 
     def to_frame(self) -> pd.DataFrame:
@@ -206,6 +221,27 @@ class ActiveLearner:
         """
         with self._campaign.reading() as ledger:
             return frame_of(ledger, self._catalogue.positions)
+
+    def best(self) -> pd.DataFrame:
+        """Return the feasible labelled rows, best first, for the goal `Maximize` or `Minimize`.
+
+        They are ranked by the model's prediction, so one lucky measurement does not win. A row is
+        feasible if both its labels and the model keep to the constraints.
+
+        Returns
+        -------
+        frame : pandas.DataFrame
+            As from `to_frame`, with repeats averaged, and two more columns. ``predicted`` is the
+            objective by the model. ``outlier`` marks a better label that the model set aside;
+            such lines come right after the first.
+        """
+        if not isinstance(strategy := self._surrogate.query.strategy, Optimum):
+            raise ValueError(f"best needs strategy=Maximize() or Minimize(); got {strategy!r}.")
+        with self._surrogate.lock:
+            ranked = self._surrogate.standings(self._fitted_state())
+        with self._campaign.reading() as ledger:
+            names = Columns.of(ledger)
+            return as_frame(ranked, self.to_frame(), names.position, names.targets)
 
     def tell_frame(self, frame: Any) -> np.ndarray:
         """Store the labels that a person has filled into the frame of `to_frame`.
@@ -231,6 +267,7 @@ class ActiveLearner:
         target_score: float | None = None,
         variance_threshold: float | None = None,
         target_rmse: float | None = None,
+        max_cost: float | None = None,
         n_jobs: int | None = None,
         executor: Any = None,
         verbose: bool = True,
@@ -256,6 +293,9 @@ class ActiveLearner:
             Stop when ``pool_variance`` falls to this.
         target_rmse : float, optional
             Stop when ``cv_rmse`` falls to this. It needs no test set.
+        max_cost : float, optional
+            Stop when no row is left that keeps the total `cost` within this. Earlier labels count,
+            as do failed and pending rows.
         n_jobs : int, optional
             The number of oracle calls at once. Without `executor` they go through joblib's active
             backend, and each batch ends before the next is asked.
@@ -265,7 +305,7 @@ class ActiveLearner:
         verbose : bool, default=True
             Show a progress bar.
         """
-        goals = target_score, variance_threshold, target_rmse
+        limits = target_score, variance_threshold, target_rmse
         check_limits(
             oracle,
             n_rounds=n_rounds,
@@ -273,16 +313,23 @@ class ActiveLearner:
             target_score=target_score,
             variance_threshold=variance_threshold,
             target_rmse=target_rmse,
+            max_cost=max_cost,
         )
         if target_score is not None and not self._surrogate.test:
             raise ValueError("target_score needs the learner to have X_test and y_test.")
+        budget = None
+        if max_cost is not None:
+            if self._prices is None:
+                raise ValueError("max_cost needs the learner to have a cost.")
+            budget = self._prices, max_cost
         workers = workers_for(executor, n_jobs, self._chooser.batch_size)
-        inbox = Inbox(Claims(self._campaign, Lease(self._campaign.path), max_labels), self._unsaved)
+        claims = Claims(self._campaign, Lease(self._campaign.path), max_labels, budget)
+        inbox = Inbox(claims, self._unsaved)
         self._surrogate.needs_cv_rmse = target_rmse is not None
 
         def is_good_enough() -> bool:
             with self._surrogate.lock:
-                return goals != (None,) * 3 and self.refit()._surrogate.meets(*goals)
+                return limits != (None,) * 3 and self.refit()._surrogate.meets(*limits)
 
         total = self._chooser.most_labels(n_rounds, max_labels)
         with tqdm(total=total, desc="Labelling", unit="label", disable=not verbose) as bar:
@@ -312,10 +359,7 @@ class ActiveLearner:
     @property
     def query_(self) -> BatchQuery:
         """The query, fitted on all the labels so far. Its ``estimator_`` is the model."""
-        state = self._chooser.refit()
-        if self._surrogate.data is None:
-            what = "Some target has" if state.n_labels else "There are"
-            raise NotFittedError(f"{what} no labels yet to fit on: call ask and tell, or run.")
+        self._fitted_state()
         return self._surrogate.query
 
     @property
@@ -346,6 +390,13 @@ class ActiveLearner:
         ]
         fit = f"; {', '.join(errors)} at {last['n_labels']} labels" if errors else ""
         return f"<ActiveLearner: {', '.join(parts)}{fit}>"
+
+    def _fitted_state(self) -> State:
+        state = self._chooser.refit()
+        if self._surrogate.data is None:
+            what = "Some target has" if state.n_labels else "There are"
+            raise NotFittedError(f"{what} no labels yet to fit on: call ask and tell, or run.")
+        return state
 
     def _positions(self, positions: Any) -> np.ndarray:
         return check_positions(positions, count(self.X_pool))

@@ -17,7 +17,8 @@ from sknngp.data.words import as_categories
 from sknngp.estimators import NNGPRegressor
 from sknngp.estimators.base import BaseRegressor
 from sknngp.models.network_belief import OutputMismatch
-from sknngp.selection import BatchQuery
+from sknngp.selection import BatchQuery, Goal
+from sknngp.selection.forecasts import forecast_of
 from sknngp.selection.select import make_rule
 from sknngp.selection.unwrap import unwrap
 
@@ -43,7 +44,10 @@ def rehearse(query: BatchQuery, pool: Rows, batch: np.ndarray, n_targets: int | 
                 trial.fit(X, labels(n_targets or 1))
             except OutputMismatch as mismatch:
                 trial.fit(X, labels(n_targets or mismatch.n_outputs))
-            make_rule(trial, X, random_state=0).problem.has_variance()
+            # A goal's targets are not known yet, but the model must be of a kind that it can use.
+            if isinstance(trial.strategy, Goal):
+                forecast_of(unwrap(trial, for_goal=True))
+            make_rule(trial, X, "random", random_state=0).problem.has_variance()
             for _ in unwrap(trial).preprocessor.chunks(pool):
                 pass
     except Exception as error:

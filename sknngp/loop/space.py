@@ -12,6 +12,8 @@ from sklearn.utils import check_random_state, check_scalar
 
 # So many rows are drawn before `where` is taken to allow too few.
 _MOST_DRAWS = 2**22
+# A local search keeps out of this share at each end of a distribution that has no bound.
+_TAIL = 1e-4
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,25 @@ class Space:
             n_kept += len(parts[-1])
         return pd.concat(parts, ignore_index=True).iloc[:n]
 
+    def near(self, centres: pd.DataFrame, n: int, radius: float, seed: int) -> pd.DataFrame:
+        """Return up to `n` allowed rows around the centres, for a local search.
+
+        A step's size is a tenth of `radius` to all of it, as a share of each column's range or
+        distribution. It changes some of the columns, and stops at a bound.
+        """
+        rng = np.random.default_rng(seed)
+        specs = self.dimensions.items()
+        start = np.column_stack([_quantiles(spec, centres[name], rng) for name, spec in specs])
+        start = np.resize(start, (n, len(specs)))
+        moves = rng.random(start.shape) < rng.uniform(0.5 / len(specs), 1.5, (n, 1))
+        moves[np.arange(n), rng.integers(len(specs), size=n)] = True
+        steps = rng.normal(size=start.shape) * radius * 0.1 ** rng.random((n, 1))
+        edges = np.array([_edge(spec) for _, spec in specs])
+        quantiles = np.clip(start + moves * steps, edges, 1 - edges)
+        # Choices have no order, so now and then another is drawn.
+        redrawn = (rng.random(start.shape) < radius) & [_is_choices(spec) for _, spec in specs]
+        return self._allowed(self._rows(np.where(redrawn, rng.random(start.shape), quantiles)))
+
     def _rows(self, quantiles: np.ndarray) -> pd.DataFrame:
         columns = zip(self.dimensions.items(), quantiles.T, strict=True)
         return pd.DataFrame({name: _values(name, spec, q) for (name, spec), q in columns})
@@ -88,11 +109,11 @@ class Space:
 
 def _values(name: str, spec: Any, quantiles: np.ndarray) -> Any:
     """Return one column's values at these quantiles."""
-    if hasattr(spec, "ppf") or hasattr(spec, "icdf"):
+    if _is_distribution(spec):
         values = (spec.ppf if hasattr(spec, "ppf") else spec.icdf)(quantiles)
         if not np.isfinite(values).all():
             raise ValueError(f"The distribution of {name!r} has invalid parameters.")
-        return values.astype(int) if hasattr(getattr(spec, "dist", spec), "pmf") else values
+        return values.astype(int) if _is_discrete(spec) else values
     if isinstance(spec, tuple):
         numbers = len(spec) == 2 and all(
             isinstance(e, Real) and not isinstance(e, bool) for e in spec
@@ -102,8 +123,8 @@ def _values(name: str, spec: Any, quantiles: np.ndarray) -> Any:
                 f"The range of {name!r} must be two finite numbers, the lower first; got {spec}. "
                 "Choices go in a list."
             )
-        return spec[0] + quantiles * (spec[1] - spec[0])
-    if not isinstance(spec, list | range | np.ndarray) or not len(spec):
+        return np.minimum(spec[0] + quantiles * (spec[1] - spec[0]), spec[1])
+    if not _is_choices(spec) or not len(spec):
         raise ValueError(
             f"{name!r} needs a tuple (low, high), a list of choices or a scipy.stats "
             f"distribution; got {spec!r}."
@@ -114,3 +135,36 @@ def _values(name: str, spec: Any, quantiles: np.ndarray) -> Any:
             raise ValueError(f"The choices of {name!r} must be numbers or words; got {spec!r}.")
         choices = choices.astype(pd.CategoricalDtype(choices.dropna()))
     return choices.array[(quantiles * len(choices)).astype(int)]
+
+
+def _quantiles(spec: Any, values: pd.Series, rng: np.random.Generator) -> np.ndarray:
+    """Return where these values lie in their column. A choice that it lacks lies anywhere."""
+    if _is_choices(spec):
+        choices = pd.Index(pd.Series(spec).drop_duplicates().astype(object))
+        places = choices.get_indexer(values.astype(object))
+        return np.where(places < 0, rng.random(len(values)), (places + 0.5) / len(choices))
+    numbers = values.to_numpy(float, na_value=np.nan)
+    if isinstance(spec, tuple):
+        quantiles = (numbers - spec[0]) / (spec[1] - spec[0])
+    else:
+        quantiles = spec.cdf(numbers) - (spec.pmf(numbers) / 2 if _is_discrete(spec) else 0)
+    return np.nan_to_num(quantiles, nan=0.5)
+
+
+def _edge(spec: Any) -> float:
+    """Return how near to 0 and 1 a quantile may come."""
+    if isinstance(spec, tuple):
+        return 0.0
+    return _TAIL if _is_distribution(spec) and np.isinf(spec.support()).any() else 2.0**-31
+
+
+def _is_distribution(spec: Any) -> bool:
+    return hasattr(spec, "ppf") or hasattr(spec, "icdf")
+
+
+def _is_discrete(spec: Any) -> bool:
+    return hasattr(getattr(spec, "dist", spec), "pmf")
+
+
+def _is_choices(spec: Any) -> bool:
+    return isinstance(spec, list | range | np.ndarray)

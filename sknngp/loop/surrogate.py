@@ -27,7 +27,11 @@ from sknngp.loop.records import (
     scores_on,
 )
 from sknngp.loop.rehearsal import takes_words
+from sknngp.loop.standings import best_record, standings
 from sknngp.selection import BatchQuery
+from sknngp.selection.goals.optimum import Optimum
+from sknngp.selection.goals.targets import Targets
+from sknngp.selection.strategies import as_goal
 from sknngp.selection.unwrap import unwrap
 
 _TIMES = ("select_seconds", "oracle_seconds", "fit_seconds")
@@ -44,14 +48,14 @@ class Surrogate:
         scorer: Callable,
     ) -> None:
         self.query, self.warm_start, self.test, self.scorer = query, warm_start, test, scorer
-        self.lock = threading.RLock()
+        self.goal, self.lock = as_goal(query.strategy), threading.RLock()
         self.needs_cv_rmse = False
         """Whether to cross-validate a model that has no held-out error of its own."""
         self.record: dict[str, Any] = {}
         self.data: tuple[Rows, np.ndarray] | None = None
         """What the query is fitted on, or None while the labels do not suffice."""
         self._revision = self._n_amendments = 0
-        self._outliers = np.empty(0, np.intp)
+        self._outliers = self._outlier_rows = np.empty(0, np.intp)
         self._awaits_probe = False
         self._seconds: dict[str, float] = defaultdict(float)
         self._unsaved: dict[int, dict[str, Any]] = {}
@@ -67,6 +71,8 @@ class Surrogate:
             return False
         X, y = state.training()
         estimator = self.query.make_estimator()
+        if self.goal is not None and state.n_labels:
+            self.goal.check(Targets(y.shape[1], state.targets))
         X = as_categories(X) if takes_words(estimator) else X
         rows = np.arange(len(y))
         if not _takes_gaps(estimator):
@@ -79,7 +85,8 @@ class Surrogate:
             # The model's own warning has positions among the labels, which nobody sees.
             quiet = warnings.catch_warnings(action="ignore", category=OutlierWarning)
             with self.timing("fit_seconds"), quiet:
-                (self.query.refit if warm and self._goes_on() else self.query.fit)(*data)
+                fit = self.query.refit if warm and self._goes_on() else self.query.fit
+                fit(X, _named(data[1], state.targets) if self.goal is not None else data[1])
         elif state.n_labels:
             warnings.warn(
                 f"There is no model yet, since it needs labels of all of {state.targets}. Until "
@@ -92,10 +99,14 @@ class Surrogate:
             self._note_outliers(state, rows, data[1])
         return data is not None
 
-    def describe(self, state: State, unlabelled: Rows) -> None:
+    def describe(self, state: State, unlabelled: Rows, spent: float | None) -> None:
         """Make the record of the fit that has just been made."""
         assert self.data is not None
         record: dict[str, Any] = {"n_labels": state.n_labels}
+        if spent is not None:
+            record["cost"] = spent
+        if isinstance(self.goal, Optimum):
+            record |= best_record(self.standings(state))
         if self.test:
             X, labels = self.test
             record |= scores_on(self.query, X, labels.ordered(state.targets), self.scorer)
@@ -109,6 +120,11 @@ class Surrogate:
         )
         self._seconds.clear()
 
+    def standings(self, state: State) -> pd.DataFrame:
+        """Return the feasible rows of the state that was fitted, best first."""
+        assert isinstance(self.goal, Optimum)
+        return standings(self.query, self.goal, state, self._outlier_rows)
+
     def save_records(self, save: Callable[[int, dict[str, Any]], None]) -> None:
         """Store the records. An unwritable store must not keep anyone from predicting."""
         with suppress(StoreUnavailable):
@@ -117,7 +133,7 @@ class Surrogate:
                 del self._unsaved[revision]
 
     def meets(self, score: float | None, variance: float | None, rmse: float | None) -> bool:
-        """Say whether the model reaches any of the goals that are set."""
+        """Say whether the model reaches any of the limits that are set."""
         record = self.record
         if self.data is None or not record or self._awaits_probe:
             return False
@@ -143,7 +159,7 @@ class Surrogate:
         """
         inside = unwrap(self.query)
         if isinstance(model := inside.model, BaseRegressor) and not inside.frozen:
-            self._outliers = model.outliers_
+            self._outliers, self._outlier_rows = model.outliers_, rows[model.outliers_]
             recent = (state.labels_since(rows[n]) < self.query.batch_size for n in model.outliers_)
             self._awaits_probe = inside.suspects is not None and any(recent)
             places = [state.place_of(rows[n]) for n in model.outliers_]
@@ -163,6 +179,13 @@ class Surrogate:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, lock=threading.RLock())
+
+
+def _named(y: np.ndarray, names: list[str]) -> Any:
+    """Return the labels with any names, by which a goal may refer to them."""
+    if not names:
+        return y
+    return pd.Series(y, name=names[0]) if y.ndim == 1 else pd.DataFrame(y, columns=names)
 
 
 def _takes_gaps(estimator: Any) -> bool:

@@ -25,10 +25,10 @@ class Doubt(ABC):
         """Return the variance to add, of shape (n_rows, n_targets)."""
         return np.vstack([shapes**2 @ self.stds**2 for shapes in self._chunks(X)])
 
-    def covariance(self, X: Any) -> np.ndarray:
+    def covariance(self, X: Any, targets: list[int] | slice = slice(None)) -> np.ndarray:
         """Return the covariance to add, of shape (n_targets, n_rows, n_rows)."""
         shapes = np.vstack(list(self._chunks(X)))
-        return np.array([(shapes * std**2) @ shapes.T for std in self.stds.T])
+        return np.array([(shapes * std**2) @ shapes.T for std in self.stds.T[targets]])
 
     def sample(self, X: Any, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
         """Return the draws to add, of shape (n_rows, n_targets, n_samples)."""

@@ -52,6 +52,15 @@ class StackBelief(Belief):
         """The network's λ for each target, in its units squared."""
         return self.network.calibration.epistemic_scale
 
+    def without_constant(self) -> Self:
+        """Return the belief that the inputs matter, however little the labels show it yet."""
+        if CONSTANT not in self.others:
+            return self
+        rest = 1 - self.weights[CONSTANT]
+        weights = {name: w / rest for name, w in self.weights.items() if name != CONSTANT}
+        others = {name: other for name, other in self.others.items() if name != CONSTANT}
+        return replace(self, others=others, weights=weights)
+
     def features(self, X: Any) -> np.ndarray:
         """Return the network's features, of shape (n_rows, n_targets, width)."""
         return self.network.features(X)

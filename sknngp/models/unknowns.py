@@ -1,8 +1,11 @@
 """The variance that a gap or an unseen category adds to a prediction."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from sknngp.data.table import Encoded
+from sknngp.data.table import Encoded, Table
 from sknngp.models.components import ComponentBelief
 from sknngp.models.stack import StackBelief
 
@@ -22,8 +25,53 @@ def unknown_variance(
         return variance
     some = encoded.unknown.any(axis=1)
     rows, unknown = encoded.rows[some], encoded.unknown[some]
-    # Training rows often come sorted, or in a repeating pattern.
-    donors = X_train[np.random.default_rng(0).permutation(len(X_train))[:_DONORS]]
-    for donor in donors:
+    for donor in (donors := _donors(X_train)):
         variance[some] += (belief.mean(np.where(unknown, donor, rows)) - mean[some]) ** 2
     return variance / len(donors) + encoded.novelty[:, None] * belief.spread**2
+
+
+@dataclass(frozen=True)
+class UnseenCategories:
+    """The unknown effect of each new category, which all the rows that have it share.
+
+    `blocks` are the encoded columns of each column of categories, and `variances` holds for each
+    the `unknown_variance` of a typical row, of shape (n_blocks, n_targets).
+    """
+
+    blocks: list[slice]
+    variances: np.ndarray
+
+    @classmethod
+    def of(
+        cls, belief: StackBelief | ComponentBelief, table: Table | None, X_train: np.ndarray
+    ) -> Self | None:
+        """Return None if the table has no categories."""
+        if table is None or not table.blocks:
+            return None
+        donors, variances = _donors(X_train), []
+        for block in table.blocks:
+            pairs = np.repeat(donors[:, None], len(donors), axis=1)
+            pairs[:, :, block] = donors[:, block]
+            means = belief.mean(np.concatenate(pairs)).reshape(len(donors), len(donors), -1)
+            novelty = belief.spread**2 / (block.stop - block.start)
+            variances.append(means.var(axis=1).mean(axis=0) + novelty)
+        return cls(table.blocks, np.array(variances))
+
+    def variance(self, X: np.ndarray) -> np.ndarray:
+        """Return the variance to add, of shape (n_rows, n_targets)."""
+        return np.asarray(np.isfinite(self._marks(X)).T @ self.variances)
+
+    def covariance(self, X: np.ndarray, targets: list[int]) -> np.ndarray:
+        """Return the covariance to add, of shape (len(targets), n_rows, n_rows)."""
+        shared = [marks[:, None] == marks for marks in self._marks(X)]
+        return np.tensordot(self.variances.T[targets], shared, axes=1)
+
+    def _marks(self, X: np.ndarray) -> np.ndarray:
+        """Return NaN for a known category, whose columns sum to 1, and else its own sum."""
+        sums = np.array([X[:, block].sum(axis=1) for block in self.blocks])
+        return np.where(np.isclose(sums, 1, rtol=1e-12, atol=0), np.nan, sums)
+
+
+def _donors(X_train: np.ndarray) -> np.ndarray:
+    # Training rows often come sorted, or in a repeating pattern.
+    return X_train[np.random.default_rng(0).permutation(len(X_train))[:_DONORS]]

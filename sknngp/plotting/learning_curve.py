@@ -7,7 +7,13 @@ import numpy as np
 
 from sknngp.plotting._base import Display
 
-_NAMES = {"test_rmse": "Test RMSE", "test_mae": "Test MAE", "test_max_error": "Maximum test error"}
+_NAMES = {
+    "test_rmse": "Test RMSE",
+    "test_mae": "Test MAE",
+    "test_max_error": "Maximum test error",
+    "best": "Best row, predicted",
+    "best_label": "Best row, measured",
+}
 
 
 class LearningCurveDisplay(Display):
@@ -53,13 +59,15 @@ class LearningCurveDisplay(Display):
     ) -> Self:
         """Plot the ``history_`` of one or several `ActiveLearner` runs per strategy.
 
-        Runs with different label counts are interpolated over the range that they share.
+        `metric` is a key of the records, such as "best" for a goal. Runs with different label
+        counts are interpolated over the range that they share.
         """
         curves = {}
+        needs = "Maximize or Minimize" if metric.startswith("best") else "X_test and y_test"
         for name, runs in histories.items():
             runs = [runs] if runs and isinstance(runs[0], Mapping) else runs
             if not runs or not all(run and all(metric in r for r in run) for run in runs):
-                raise ValueError(f"{name!r} has no {metric!r}; give the learner X_test and y_test.")
+                raise ValueError(f"{name!r} has no {metric!r}; give the learner {needs}.")
             points = [np.array([(r["n_labels"], r[metric]) for r in run]).T for run in runs]
             grid = np.unique(np.concatenate([x for x, _ in points]))
             grid = grid[np.all([(x[0] <= grid) & (grid <= x[-1]) for x, _ in points], axis=0)]

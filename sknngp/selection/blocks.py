@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from sknngp.data.rows import Rows
+from sknngp.selection.costs import Cost, costs_at
 from sknngp.selection.unwrap import Preprocessor, copy_keys
 
 Scorer: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -25,17 +26,30 @@ class Scored(NamedTuple):
 
 
 def score(
-    block: Rows, start: int, preprocessor: Preprocessor, scorer: Scorer, used: np.ndarray
+    block: Rows,
+    start: int,
+    preprocessor: Preprocessor,
+    scorer: Scorer,
+    used: np.ndarray,
+    cost: Cost | None,
+    per_cost: bool,
 ) -> Scored:
-    """Score the block that begins at position `start`, and leave out the `used` positions."""
+    """Score the block that begins at position `start`, and leave out the `used` positions.
+
+    Of several copies the cheapest stays. With `per_cost`, scores lose the log of their cost.
+    """
     keys, scores = [np.empty(0, np.uint64)], [np.empty(0)]
     for inputs in preprocessor.chunks(block):
         keys.append(copy_keys(inputs))
         scores.append(scorer(inputs))
-    all_keys = np.concatenate(keys)
+    all_keys, all_scores = np.concatenate(keys), np.concatenate(scores)
     free = np.flatnonzero(~np.isin(start + np.arange(len(all_keys)), used))
-    first = free[np.sort(np.unique(all_keys[free], return_index=True)[1])]
-    return Scored(start + first, all_keys[first], np.concatenate(scores)[first])
+    if cost is not None:
+        costs = costs_at(cost, block, free, start)
+        all_scores[free] -= np.log(costs) if per_cost else 0
+        free = free[np.argsort(costs, kind="stable")]
+    first = np.sort(free[np.unique(all_keys[free], return_index=True)[1]])
+    return Scored(start + first, all_keys[first], all_scores[first])
 
 
 def rescore(

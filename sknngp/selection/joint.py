@@ -16,8 +16,9 @@ from torch import Tensor
 from sknngp._sklearn import label_scale
 from sknngp.data.rows import Rows, dense, slices
 from sknngp.kriging.process import VARIANCE_ROWS
+from sknngp.models.belief import Moments
 from sknngp.models.stack import CONSTANT, NETWORK, StackBelief
-from sknngp.selection.sources import Source
+from sknngp.selection.sources import NetworkSource, Source
 
 # With less weight than this the network does not describe the labels, so neither does its kernel.
 _LEAST_NETWORK_WEIGHT = 0.1
@@ -37,12 +38,15 @@ class StackProcesses(Joint):
     """The members of a stack other than its network. Uncalibrated, they ignore `calibrate`."""
 
     belief: StackBelief
+    source: NetworkSource
 
     @classmethod
-    def guarding(cls, belief: StackBelief, n_labels: int) -> "StackProcesses | None":
+    def guarding(
+        cls, belief: StackBelief, source: NetworkSource, n_labels: int
+    ) -> "StackProcesses | None":
         """Return them if they have any weight, and their variance rests on all the labels."""
         present = any(name != CONSTANT for name in belief.others)
-        return cls(belief) if present and n_labels <= VARIANCE_ROWS else None
+        return cls(belief, source) if present and n_labels <= VARIANCE_ROWS else None
 
     @property
     def outweigh_network(self) -> bool:
@@ -51,9 +55,7 @@ class StackProcesses(Joint):
         return bool(np.mean(weights[NETWORK] / (1 - weights[CONSTANT])) < _LEAST_NETWORK_WEIGHT)
 
     def covariance(self, inputs: np.ndarray) -> tuple[np.ndarray, float]:
-        belief = self.belief
-        scaling = belief.network.process.network.scalings.x
-        X = scaling.undo(inputs[:, : len(scaling.scale)].astype(np.float64))
+        belief, X = self.belief, self.source.decode(inputs)
         covariance, noise = np.zeros((len(X), len(X))), np.zeros(len(X))
         for name, member in belief.others.items():
             if name == CONSTANT:  # It would make every label look like noise, wherever it lay.
@@ -87,25 +89,35 @@ class CovarianceSource(Source, Joint):
 
     def features(self, inputs: np.ndarray, precise: bool) -> Iterator[tuple[slice, Tensor]]:
         for rows in slices(len(inputs), _CHUNK_ROWS):
-            variance = self._predict(inputs[rows]).diagonal()
+            variance = self.predict(inputs[rows])[1].sum(axis=2).diagonal()
             yield rows, torch.tensor(variance).clamp(min=0).sqrt()[:, None]
 
     def covariance(self, inputs: np.ndarray) -> tuple[np.ndarray, float]:
-        covariance = self._predict(inputs)
-        total = covariance.diagonal().copy()
+        covariance, (_, epistemic, noise) = (
+            self.predict(inputs)[1].sum(axis=2),
+            self.moments(inputs),
+        )
+        np.fill_diagonal(covariance, epistemic.sum(axis=1))
+        return covariance, float(np.median(noise.sum(axis=1)))
+
+    def moments(self, inputs: np.ndarray) -> Moments:
+        """Return the mean and both variances."""
+        parts = []
         # Two labels of one row share all but their noise, which some models put on the diagonal.
         for rows in slices(len(inputs), _CHUNK_ROWS):
-            twice = self._predict(np.vstack([inputs[rows]] * 2))
-            np.fill_diagonal(covariance[rows, rows], twice.diagonal(len(twice) // 2))
-        noise = np.median(total - covariance.diagonal())
+            mean, twice = self.predict(np.vstack([inputs[rows]] * 2))
+            shared = twice.diagonal(n_rows := len(mean) // 2).T
+            parts.append(Moments(mean[:n_rows], shared, twice.diagonal().T[:n_rows] - shared))
+        mean, epistemic, noise = Moments.joined(parts)
         if isinstance(self.model, GaussianProcessRegressor):  # Its alpha is noise too.
-            noise += np.mean(self.model.alpha) * np.sum(label_scale(self.model) ** 2)
-        return covariance, float(noise)
+            noise += np.mean(self.model.alpha) * label_scale(self.model) ** 2
+        return Moments(mean, epistemic, np.maximum(noise, 0))
 
-    def _predict(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the covariance, summed over the targets."""
+    def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the model's mean and covariance, with the targets on the last axis of each."""
         with warnings.catch_warnings():
             # The columns' names were checked in `encode`.
             warnings.filterwarnings("ignore", "X does not have valid feature names")
-            covariance = self.model.predict(inputs, return_cov=True)[1]
-        return np.reshape(covariance, (len(inputs), len(inputs), -1)).sum(axis=2, dtype=np.float64)
+            mean, covariance = self.model.predict(inputs, return_cov=True)
+        covariance = np.array(covariance, dtype=np.float64).reshape(len(inputs), len(inputs), -1)
+        return np.asarray(mean, dtype=np.float64).reshape(len(inputs), -1), covariance

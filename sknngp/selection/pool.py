@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from sknngp.data.rows import Rows, count, rows_in_memory, sliceable, slices
 from sknngp.selection import blocks
 from sknngp.selection.blocks import Scored, Scorer
+from sknngp.selection.costs import check_cost, costs_at
 from sknngp.selection.unwrap import Preprocessor
 
 # So many copies of a run of inputs may be alive at once.
@@ -22,24 +24,31 @@ class Pool:
     """
 
     def __init__(
-        self, rows: Rows, preprocessor: Preprocessor, used: np.ndarray | None = None
+        self,
+        rows: Rows,
+        preprocessor: Preprocessor,
+        used: np.ndarray | None = None,
+        cost: Any = None,
     ) -> None:
         self.used = np.empty(0, np.intp) if used is None else used
         self.blocks, sizes = self._split(rows)
         self.starts = np.cumsum([0, *sizes])
         self.preprocessor = self._share(preprocessor)
+        self.cost = None if cost is None else check_cost(cost, rows, len(self))
         self.scored_blocks: list[Any] = []
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
-    def score(self, scorer: Scorer) -> None:
-        """Score every row."""
+    def score(self, scorer: Scorer, per_cost: bool = False) -> None:
+        """Score every row. With `per_cost` scores are logs of gains, to be divided by any cost."""
         scorer = self._share(scorer)
         self.scored_blocks = self._keep(
             [
-                self._call(blocks.score, block, start, self.preprocessor, scorer, self.used)
-                for block, start in zip(self.blocks, self.starts, strict=False)
+                self._call(
+                    blocks.score, block, start, self.preprocessor, scorer, self.used, cost, per_cost
+                )
+                for block, start, cost in zip(self.blocks, self.starts, self._costs, strict=False)
             ]
         )
 
@@ -63,14 +72,23 @@ class Pool:
 
     def inputs(self, positions: np.ndarray) -> np.ndarray:
         """Return the inputs of the rows at these positions; there must be at least one."""
-        order = np.argsort(positions)
-        parts = np.split(positions[order], np.searchsorted(positions[order], self.starts[1:-1]))
+        order, parts = self._by_block(positions)
         each = [
-            self._call(Preprocessor.__call__, self.preprocessor, block, part - start)
-            for block, start, part in zip(self.blocks, self.starts, parts, strict=False)
-            if len(part)
+            self._call(Preprocessor.__call__, self.preprocessor, self.blocks[number], part)
+            for number, part in parts.items()
         ]
-        return np.concatenate([c for chunks in self._get(each) for c in chunks])[np.argsort(order)]
+        return np.concatenate([c for chunks in self._get(each) for c in chunks])[order]
+
+    def costs(self, positions: np.ndarray) -> np.ndarray:
+        """Return the costs of the rows at these positions, or ones if the pool has none."""
+        if self.cost is None:
+            return np.ones(len(positions))
+        order, parts = self._by_block(positions)
+        each = [
+            self._call(costs_at, self._costs[n], self.blocks[n], part, self.starts[n])
+            for n, part in parts.items()
+        ]
+        return np.concatenate(self._get(each))[order]
 
     def chunks(self, positions: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the inputs of these rows in order, in runs that fit ``working_memory``."""
@@ -86,6 +104,20 @@ class Pool:
         """Return the positions of `size` random rows, or of all if there are fewer."""
         rng = np.random.default_rng(seed)
         return np.sort(rng.choice(len(self), min(size, len(self)), replace=False))
+
+    @cached_property
+    def _costs(self) -> list[Any]:
+        """Each block's costs, or the function that gives them."""
+        if isinstance(self.cost, np.ndarray):
+            return [self._share(self.cost[start:stop]) for start, stop in pairwise(self.starts)]
+        return [None if self.cost is None else self._share(self.cost)] * len(self.blocks)
+
+    def _by_block(self, positions: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        """Return the order that undoes a sort, and the sorted positions within each block."""
+        order = np.argsort(positions)
+        parts = np.split(positions[order], np.searchsorted(positions[order], self.starts[1:-1]))
+        within = {n: part - self.starts[n] for n, part in enumerate(parts) if len(part)}
+        return np.argsort(order), within
 
     def _split(self, rows: Rows) -> tuple[list[Any], list[int]]:
         return [sliceable(rows)], [count(rows)]

@@ -23,19 +23,25 @@ _FLOAT32_CONDITION = 4e9
 class Problem:
     """A pool, the source of its features, and the rows that count as labelled.
 
-    `anchors` holds chunks of inputs. `reference` is where variance should fall; by default
-    the pool itself. `always_precise` asks for float64 features even where float32 would do.
-    `more_keys` belong to further rows that count as copies of the anchors.
+    `labelled` and `pending` hold chunks of inputs. `reference` is where variance should fall; by
+    default the pool itself. `always_precise` asks for float64 features even where float32 would
+    do. `more_keys` belong to further rows that count as copies of the anchors.
     """
 
     source: Source
     pool: Pool
-    anchors: list[np.ndarray]
+    labelled: list[np.ndarray]
     seed: int
     n_steps: int | None = None
     reference: Pool | None = None
     always_precise: bool = False
     more_keys: tuple[np.ndarray, ...] = ()
+    pending: tuple[np.ndarray, ...] = ()
+
+    @property
+    def anchors(self) -> list[np.ndarray]:
+        """The inputs of the labelled and the pending rows, in chunks."""
+        return [*self.labelled, *self.pending]
 
     @property
     def n_anchors(self) -> int:

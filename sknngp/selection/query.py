@@ -14,11 +14,13 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from sknngp._sklearn import HasMethods, Interval, StrOptions
-from sknngp.data.rows import Rows, sliceable, take
+from sknngp.data.rows import Rows, sliceable, take, target_names
 from sknngp.estimators import NNGPRegressor
+from sknngp.selection.goals import Goal
 from sknngp.selection.rules import RULES
-from sknngp.selection.select import check_strategy, make_rule, pick, select_batch
+from sknngp.selection.select import make_rule, pick, select_batch
 from sknngp.selection.spread import DistanceKernel
+from sknngp.selection.strategies import Strategy, check_strategy
 from sknngp.selection.unwrap import Query, unwrap
 
 
@@ -33,13 +35,14 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         Anything that `select_batch` takes; by default an `NNGPRegressor`. `fit` clones it, so
         wrap a trained one in ``FrozenEstimator``.
     batch_size : int, default=10
-    strategy : str, default="variance_reduction"
+    strategy : str, Goal or Rule class, default="variance_reduction"
         - "variance_reduction": the row that most lowers the variance over the pool.
         - "max_variance": the largest posterior variance, the paper's NNGP.
         - "mcdue": the largest prior variances.
         - "proportional": a draw with probability proportional to posterior variance.
         - "lcmd": the farthest row of the largest cluster.
         - "random": the baseline.
+        - `Maximize()`, `Minimize()`, `Contour(level)` or a goal of your own.
     random_state : int or RandomState, optional
         Seeds the selection, and any ``random_state`` in the estimator that is None.
     n_steps : int, optional
@@ -52,6 +55,8 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         The fitted clone.
     X_labelled_ : array-like
         A copy of the rows given to `fit`.
+    target_names_ : list
+        The names in y, by which a goal may refer to targets; empty if it had none.
 
     Examples
     --------
@@ -68,7 +73,7 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict] = {
         "estimator": [HasMethods(["fit"]), None],
         "batch_size": [Interval(Integral, 1, None, closed="left")],
-        "strategy": [StrOptions(set(RULES))],
+        "strategy": [StrOptions(set(RULES)), Goal, type],
         "random_state": ["random_state"],
         "n_steps": [Interval(Integral, 1, None, closed="left"), None],
     }
@@ -77,7 +82,7 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         self,
         estimator: Any = None,
         batch_size: int = 10,
-        strategy: str = "variance_reduction",
+        strategy: Strategy = "variance_reduction",
         random_state: Any = None,
         *,
         n_steps: int | None = None,
@@ -141,15 +146,23 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             if weighs and not (kept := np.asarray(weight) != 0).all():
                 labelled = take(sliceable(labelled), np.flatnonzero(kept))
         self.estimator_, self.X_labelled_ = estimator, sliceable(labelled)
+        self.target_names_ = target_names(y)
         return self
 
-    def select(self, X_pool: Rows, pending: Rows | None = None, return_scores: bool = False) -> Any:
+    def select(
+        self,
+        X_pool: Rows,
+        pending: Rows | None = None,
+        return_scores: bool = False,
+        *,
+        cost: Any = None,
+    ) -> Any:
         """Return the positions of the next batch in `X_pool`, in pick order.
 
         The arguments and the result are as in `select_batch`.
         """
         return select_batch(
-            self, X_pool, self.batch_size, pending=pending, return_scores=return_scores
+            self, X_pool, self.batch_size, pending=pending, cost=cost, return_scores=return_scores
         )
 
     def score_samples(self, X: Rows, reference: Rows | None = None) -> np.ndarray:
@@ -159,8 +172,9 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         ----------
         X : array-like of shape (n_rows, n_features)
         reference : array-like, optional
-            For "variance_reduction", the rows whose variance should fall; by default the
-            labelled rows. Pass the pool to get the utilities that `select` starts from.
+            For "variance_reduction", the rows whose variance should fall, and for `Contour` or
+            ``top`` the rows that count; by default the labelled rows. Pass the pool to get the
+            utilities that `select` starts from.
         """
         check_is_fitted(self)
         reference = self.X_labelled_ if reference is None else reference
@@ -178,7 +192,9 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         # Not every wrapper passes these on.
         return unwrap(self).spread(X, **options) if options else self.estimator_.predict(X)
 
-    def __call__(self, learner: Any, X_pool: Rows, n_instances: int | None = None) -> Any:
+    def __call__(
+        self, learner: Any, X_pool: Rows, n_instances: int | None = None, cost: Any = None
+    ) -> Any:
         """Act as a modAL query strategy, with the learner's model and not `estimator`.
 
         Before the learner has labels, the batch is spread over the pool.
@@ -192,10 +208,11 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
                 self.strategy,
                 n_steps=self.n_steps,
                 labelled=getattr(learner, "X_training", None),
+                cost=cost,
                 **settings,
             )
         except NotFittedError:
-            rule = make_rule(DistanceKernel(**settings).fit(X_pool), X_pool, **settings)
+            rule = make_rule(DistanceKernel(**settings).fit(X_pool), X_pool, cost=cost, **settings)
         positions, scores = pick(rule, self.batch_size if n_instances is None else n_instances)
         # modAL 0.4.2 takes a pair, and would read two bare positions as one; 0.4.1 takes no pair.
         wants_pair = "return_metrics" in inspect.signature(learner.query).parameters

@@ -1,5 +1,6 @@
 """Choosing a batch with anything fitted."""
 
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from sknngp.data.rows import Rows, count
+from sknngp.selection.forecasts import forecast_of
+from sknngp.selection.goals.targets import Targets
 from sknngp.selection.joint import Joint, StackProcesses
 from sknngp.selection.pool import Pool
 from sknngp.selection.problem import Problem
 from sknngp.selection.rules import (
     LCMD,
     MCDUE,
-    RULES,
     MaxVariance,
     Proportional,
     Random,
@@ -24,6 +26,7 @@ from sknngp.selection.rules import (
 from sknngp.selection.rules.probing import Probing
 from sknngp.selection.rules.shortlisted import Shortlisted
 from sknngp.selection.rules.vetted import Vetted
+from sknngp.selection.strategies import Strategy, as_goal, check_strategy, rule_class
 from sknngp.selection.unwrap import ENSEMBLES, Preprocessor, unwrap, without_copies
 
 
@@ -31,11 +34,12 @@ def select_batch(
     fitted: Any,
     X_pool: Rows,
     batch_size: int,
-    strategy: str | None = None,
+    strategy: Strategy | None = None,
     anchors: Rows | None = None,
     pending: Rows | None = None,
     random_state: Any = None,
     *,
+    cost: Any = None,
     n_steps: int | None = None,
     return_scores: bool = False,
 ) -> Any:
@@ -51,8 +55,9 @@ def select_batch(
     X_pool : array-like, memory map, or Dask array or DataFrame
         The unlabelled rows, in the form that `fitted` takes.
     batch_size : int
-    strategy : str, optional
-        "variance_reduction", "max_variance", "mcdue", "proportional", "lcmd" or "random".
+    strategy : str, Goal or Rule class, optional
+        "variance_reduction", "max_variance", "mcdue", "proportional", "lcmd" or "random"; or a
+        goal, such as `Maximize()`, `Minimize(top=100)` or `Contour(level)`.
         By default that of a `BatchQuery` in `fitted`, or else "variance_reduction".
     anchors : array-like, optional
         The labelled rows; by default the training rows. A forest does not keep those, so
@@ -60,6 +65,9 @@ def select_batch(
     pending : array-like, optional
         Rows, not positions, whose labels are on their way. They count as anchors.
     random_state : int or RandomState, optional
+    cost : array-like of shape (n_rows,), or callable, optional
+        What each row costs to label, or a function that takes some rows of `X_pool` and returns
+        theirs. Goals and "variance_reduction" then seek the most gain per unit of cost.
     n_steps : int, optional
         For "max_variance": condition between this many sub-batches, not after each pick.
     return_scores : bool, default=False
@@ -81,7 +89,7 @@ def select_batch(
     >>> select_batch(model, X[100:], batch_size=8).shape
     (8,)
     """
-    rule = make_rule(fitted, X_pool, strategy, anchors, pending, random_state, n_steps)
+    rule = make_rule(fitted, X_pool, strategy, anchors, pending, random_state, n_steps, cost=cost)
     positions, scores = pick(rule, batch_size)
     return (positions, scores) if return_scores else positions
 
@@ -89,7 +97,7 @@ def select_batch(
 def make_rule(
     fitted: Any,
     X_pool: Rows,
-    strategy: str | None = None,
+    strategy: Strategy | None = None,
     anchors: Rows | None = None,
     pending: Rows | None = None,
     random_state: Any = None,
@@ -97,6 +105,7 @@ def make_rule(
     labelled: Rows | None = None,
     reference: Rows | None = None,
     used: np.ndarray | None = None,
+    cost: Any = None,
 ) -> Rule:
     """Set up a rule, with the arguments of `select_batch` and three more.
 
@@ -104,14 +113,16 @@ def make_rule(
     where variance should fall, and the `used` positions are not picked.
     """
     inside = unwrap(fitted)
-    preprocessor = inside.preprocessor
     if inside.queries:
         query = inside.queries[0][0]
         random_state = query.random_state if random_state is None else random_state
         if strategy is None:
             strategy, n_steps = query.strategy, query.n_steps if n_steps is None else n_steps
     strategy = "variance_reduction" if strategy is None else strategy
-    check_strategy(strategy, n_steps)
+    check_strategy(strategy, n_steps, priced=cost is not None)
+    if (goal := as_goal(strategy)) is not None:
+        inside = unwrap(fitted, for_goal=True)
+    preprocessor = inside.preprocessor
     known = (
         inside.labelled(labelled) if anchors is None else _encode(preprocessor, anchors, "anchors")
     )
@@ -122,18 +133,27 @@ def make_rule(
         )
     problem = Problem(
         source=preprocessor.source,
-        pool=_pool(X_pool, preprocessor, used),
-        anchors=known + ([] if pending is None else _encode(preprocessor, pending, "pending")),
+        pool=_pool(X_pool, preprocessor, used, cost),
+        labelled=known,
+        pending=() if pending is None else tuple(_encode(preprocessor, pending, "pending")),
         seed=int(check_random_state(random_state).randint(2**31 - 1)),
         n_steps=n_steps,
         reference=None if reference is None else _pool(reference, preprocessor),
         more_keys=(inside.rounded_keys(),) if anchors is None else (),
     )
-    kind = RULES[strategy]
-    if not kind.needs_variance:
-        return kind(problem)
-    joint, suspects = inside.joint, inside.suspects
-    build = kind if joint is None else partial(_on_shortlist, kind, joint, inside.trained or known)
+    build: Callable[[Problem], Rule]
+    if goal is not None:
+        forecast = forecast_of(inside)
+        targets = Targets(forecast.moments(problem.pool.first).mean.shape[1], inside.target_names)
+        goal.check(targets)
+        build = partial(goal.rule, forecast=forecast, targets=targets)
+    else:
+        build = kind = rule_class(strategy)
+        if not kind.needs_variance:
+            return kind(problem)
+        if (joint := inside.joint) is not None:
+            build = partial(_on_shortlist, kind, joint, inside.trained or known)
+    suspects = inside.suspects
     return build(problem) if suspects is None else Probing(problem, build, suspects)
 
 
@@ -154,16 +174,6 @@ def _on_shortlist(
     # These two weigh rows by how many like them there are, which only a random shortlist keeps.
     nominator = Random if kind in (LCMD, Proportional) else MCDUE
     return Shortlisted(nominator(problem), kind, joint, anchors)
-
-
-def check_strategy(strategy: str, n_steps: int | None) -> None:
-    """Refuse an unknown strategy, or steps for one that has none."""
-    if not isinstance(strategy, str) or strategy not in RULES:
-        raise ValueError(f"strategy must be one of {list(RULES)}; got {strategy!r}.")
-    if n_steps is not None:
-        check_scalar(n_steps, "n_steps", Integral, min_val=1)
-        if strategy != "max_variance":
-            raise ValueError(f"n_steps needs strategy='max_variance'; got {strategy!r}.")
 
 
 def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -196,13 +206,15 @@ def _encode(preprocessor: Preprocessor, rows: Rows, name: str) -> list[np.ndarra
     return preprocessor(rows) if count(rows) else []
 
 
-def _pool(rows: Rows, preprocessor: Preprocessor, used: np.ndarray | None = None) -> Pool:
+def _pool(
+    rows: Rows, preprocessor: Preprocessor, used: np.ndarray | None = None, cost: Any = None
+) -> Pool:
     if hasattr(rows, "to_delayed"):
         from sknngp.selection.dask_pool import DaskPool
 
-        pool: Pool = DaskPool(rows, preprocessor, used)
+        pool: Pool = DaskPool(rows, preprocessor, used, cost)
     else:
-        pool = Pool(rows, preprocessor, used)
+        pool = Pool(rows, preprocessor, used, cost)
     if not len(pool):
         raise ValueError("The pool is empty: there are no rows to select from.")
     return pool

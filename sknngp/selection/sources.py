@@ -38,14 +38,19 @@ class Source(ABC):
 
 
 class NetworkSource(Source):
-    """One of our regressors. Several targets' kernels are summed in standardised units."""
+    """One of our regressors. Several targets' kernels are summed in standardised units.
 
-    def __init__(self, encoder: Encoder, belief: StackBelief, max_width: int) -> None:
+    Inputs are the scaled rows, in float64 if they are to be `exact`.
+    """
+
+    def __init__(self, encoder: Encoder, belief: StackBelief, max_width: int, exact: bool) -> None:
         # Only what is kept here travels to a cluster's workers; the labelled rows stay behind.
         process = belief.network.process
         self.encoder, self.kernel = encoder, process.network.kernel
         self.scaling, self.device = process.network.scalings.x, process.network.device
-        self.dtype = torch.promote_types(self.kernel.dtype, torch.float32)
+        self.dtype = torch.promote_types(
+            self.kernel.dtype, torch.float64 if exact else torch.float32
+        )
         scales = belief.network.kernel_scale * belief.target_weights
         self.unit = float(scales.max())
         self.gains = torch.tensor(np.sqrt(scales / self.unit))[:, None]
@@ -59,6 +64,11 @@ class NetworkSource(Source):
     def encode_checked(self, X: Any) -> np.ndarray:
         """Return the inputs of rows that the model has checked."""
         return torch.from_numpy(self.scaling.apply(dense(X))).to(self.dtype).numpy()
+
+    def decode(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the checked rows that have these inputs."""
+        own = inputs[:, : len(self.scaling.scale)] if inputs.ndim == 2 else inputs
+        return self.scaling.undo(own.astype(np.float64))
 
     def features(self, inputs: np.ndarray, precise: bool) -> Iterator[tuple[slice, Tensor]]:
         kernel = self.kernel.to(self.device, None if precise else self.kernel.dtype)
@@ -95,26 +105,40 @@ class FeatureSource(Source):
 
     def features(self, inputs: np.ndarray, precise: bool) -> Iterator[tuple[slice, Tensor]]:
         for rows in slices(len(inputs), min(4096, rows_in_memory(32 * inputs.shape[1]))):
-            yield rows, torch.tensor(inputs[rows, :-1])
+            yield rows, torch.tensor(self._features(inputs[rows]))
+
+    def _features(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs[:, :-1]
 
 
-class MemberPredictions:
-    """A forest or bagging ensemble, whose kernel is the covariance over its members."""
+class EnsembleSource(FeatureSource):
+    """A forest or bagging ensemble, whose kernel is the covariance over its members.
 
-    def __init__(self, ensemble: Any) -> None:
-        if len(ensemble.estimators_) < 2:
+    A row's inputs are the members' predictions, and its tag.
+    """
+
+    def __init__(self, model: Any) -> None:
+        if len(model.estimators_) < 2:
             raise ValueError("An ensemble needs at least two members to have a covariance.")
-        self.ensemble = ensemble
+        super().__init__(model)
 
-    def kernel_features(self, X: Rows) -> np.ndarray:
-        """Return the members' centred predictions."""
-        members = self.ensemble.estimators_
+    def encode(self, rows: Rows) -> np.ndarray:
+        members = self.model.estimators_
         X = validate_data(
-            self.ensemble, X, reset=False, accept_sparse="csr", dtype=None, ensure_all_finite=False
+            self.model, rows, reset=False, accept_sparse="csr", dtype=None, ensure_all_finite=False
         )
-        columns = getattr(self.ensemble, "estimators_features_", [slice(None)] * len(members))
+        columns = getattr(self.model, "estimators_features_", [slice(None)] * len(members))
         each = np.stack([m.predict(X[:, c]) for m, c in zip(members, columns, strict=True)], -1)
-        return (each - each.mean(axis=-1, keepdims=True)) / np.sqrt(len(members) - 1)
+        return np.column_stack([each.reshape(len(each), -1), _tags(rows)])
+
+    def centred(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean, and features of shape (n_rows, n_targets, n_members)."""
+        each = inputs[:, :-1].reshape(len(inputs), -1, n_members := len(self.model.estimators_))
+        mean = each.mean(axis=2)
+        return mean, (each - mean[:, :, None]) / np.sqrt(n_members - 1)
+
+    def _features(self, inputs: np.ndarray) -> np.ndarray:
+        return self.centred(inputs)[1].reshape(len(inputs), -1)
 
 
 def _tags(rows: Rows) -> np.ndarray:

@@ -18,7 +18,7 @@ from sknngp.data.rows import Rows, count, row_keys, rows_in_memory, sliceable, s
 from sknngp.estimators.base import BaseRegressor
 from sknngp.models.suspects import Suspects
 from sknngp.selection.joint import CovarianceSource, Joint, StackProcesses
-from sknngp.selection.sources import FeatureSource, MemberPredictions, NetworkSource, Source
+from sknngp.selection.sources import EnsembleSource, FeatureSource, NetworkSource, Source
 
 ENSEMBLES = RandomForestRegressor, ExtraTreesRegressor, BaggingRegressor
 _MOST_VALUES_AT_ONCE = 2**19
@@ -29,6 +29,7 @@ class Query:
 
     estimator_: Any
     X_labelled_: Rows
+    target_names_: list[Any]
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,13 @@ class Unwrapped:
         if not self.target_transformers:
             return mean, spread
         if "return_std" in options:
-            return self._untransformed(mean), self.in_target_units(mean, spread)
+            return self.untransformed(mean), self.in_target_units(mean, spread)
         std = np.sqrt(spread.diagonal().T)
         slope = self.in_target_units(mean, std) / np.maximum(std, 1e-300)
-        return self._untransformed(mean), spread * slope[:, None] * slope
+        return self.untransformed(mean), spread * slope[:, None] * slope
 
-    def _untransformed(self, y: np.ndarray) -> np.ndarray:
+    def untransformed(self, y: np.ndarray) -> np.ndarray:
+        """Return values of the model's in the target's units."""
         values = np.reshape(y, (len(y), -1))
         for transformer in reversed(self.target_transformers):
             values = np.asarray(transformer.inverse_transform(values))
@@ -107,7 +109,7 @@ class Unwrapped:
 
     def in_target_units(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
         """Return a std of the model's in the target's units: half the span of mean ± std."""
-        return np.abs(self._untransformed(mean + std) - self._untransformed(mean - std)) / 2
+        return np.abs(self.untransformed(mean + std) - self.untransformed(mean - std)) / 2
 
     @cached_property
     def trained(self) -> list[np.ndarray]:
@@ -120,11 +122,19 @@ class Unwrapped:
         return Preprocessor((), source)(self.model.X_train_)
 
     @property
+    def target_names(self) -> list[Any]:
+        """The names that the labels came with, if any."""
+        known = [query.target_names_ for query, _ in self.queries]
+        known += [self.model.encoder_.target_names] if isinstance(self.model, BaseRegressor) else []
+        return next(filter(None, known), [])
+
+    @property
     def joint(self) -> Joint | None:
         """The covariance that should choose among a shortlist, if the features are not enough."""
-        if isinstance(self.model, BaseRegressor):
-            return StackProcesses.guarding(self.model.belief_.stack, len(self.model.X_train_))
         source = self.preprocessor.source
+        if isinstance(source, NetworkSource):
+            stack = self.model.belief_.stack
+            return StackProcesses.guarding(stack, source, len(self.model.X_train_))
         return source if isinstance(source, Joint) else None
 
     @property
@@ -168,11 +178,11 @@ def without_copies(chunks: list[np.ndarray], known: list[np.ndarray]) -> list[np
     return [chunk[~np.isin(copy_keys(chunk), keys)] for chunk in chunks]
 
 
-def source_of(model: Any) -> Source:
-    """Return the source of a fitted model's features."""
+def source_of(model: Any, for_goal: bool) -> Source:
+    """Return the source of a fitted model's features, or of the inputs that its forecast takes."""
     if isinstance(model, ENSEMBLES):
         check_is_fitted(model)
-        return FeatureSource(MemberPredictions(model))
+        return EnsembleSource(model)
     if not (hasattr(model, "kernel_features") or CovarianceSource.serves(model)):
         raise TypeError(
             f"{type(model).__name__} has no kernel to select with. Use an sknngp regressor, a "
@@ -184,11 +194,15 @@ def source_of(model: Any) -> Source:
     elif hasattr(model, "fit") and hasattr(model, "__sklearn_tags__"):
         check_is_fitted(model)
     if isinstance(model, BaseRegressor):
-        return NetworkSource(model.encoder_, model.belief_.stack, model.max_kernel_features)
-    return FeatureSource(model) if hasattr(model, "kernel_features") else CovarianceSource(model)
+        return NetworkSource(
+            model.encoder_, model.belief_.stack, model.max_kernel_features, for_goal
+        )
+    if not hasattr(model, "kernel_features") or (for_goal and CovarianceSource.serves(model)):
+        return CovarianceSource(model)
+    return FeatureSource(model)
 
 
-def unwrap(fitted: Any) -> Unwrapped:
+def unwrap(fitted: Any, for_goal: bool = False) -> Unwrapped:
     """Look inside Pipelines, searches, frozen estimators and queries."""
     transformers: list[Any] = []
     queries, target_transformers, frozen = [], [], False
@@ -211,5 +225,5 @@ def unwrap(fitted: Any) -> Unwrapped:
             queries.append((fitted, len(transformers)))
             fitted = fitted.estimator_
         else:
-            preprocessor = Preprocessor(tuple(transformers), source_of(fitted))
+            preprocessor = Preprocessor(tuple(transformers), source_of(fitted, for_goal))
             return Unwrapped(fitted, preprocessor, queries, target_transformers, frozen)

@@ -21,6 +21,8 @@ class Rule(ABC):
     """A way to choose rows. Unless `select` is overridden, it takes the top scores."""
 
     needs_variance = True
+    weighs_cost = False
+    """Whether `select` divides each row's gain by its cost in the pool."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.pool = problem, problem.pool

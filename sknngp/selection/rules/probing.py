@@ -27,6 +27,7 @@ class Probing(Rule):
     ) -> None:
         super().__init__(problem)
         self.build, self.rule, self.suspects = build, build(problem), suspects
+        self.needs_variance = self.rule.needs_variance
 
     @property
     def unit(self) -> float:
@@ -51,7 +52,7 @@ class Probing(Rule):
         inputs = self.pool.inputs((found := joined(probes)).positions)
         picks = [found._replace(scores=self.utility()(inputs))]
         if size > len(probes):
-            rest = self.build(replace(self.problem, anchors=[*self.problem.anchors, inputs]))
+            rest = self.build(replace(self.problem, pending=(*self.problem.pending, inputs)))
             picks.append(rest.select(size - len(probes)))
         return joined(picks)
 

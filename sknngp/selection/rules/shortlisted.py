@@ -71,7 +71,8 @@ class Shortlisted(Rule):
             return rows
         # In the order of their keys, so that the order of the pool does not matter.
         rows = rows.at(np.unique(rows.keys, return_index=True)[1])
-        rule, _, _ = self._exact_rule(self.pool.inputs(rows.positions), self.anchors[:0])
+        costs = None if self.pool.cost is None else self.pool.costs(rows.positions)
+        rule, _, _ = self._exact_rule(self.pool.inputs(rows.positions), self.anchors[:0], costs)
         picks = rule.select(min(size, len(rows.keys)))
         return rows.at(picks.positions)._replace(scores=picks.scores)
 
@@ -96,7 +97,7 @@ class Shortlisted(Rule):
         return np.concatenate(scores)
 
     def _exact_rule(
-        self, candidates: np.ndarray, picked: np.ndarray
+        self, candidates: np.ndarray, picked: np.ndarray, costs: np.ndarray | None = None
     ) -> tuple[Rule, np.ndarray, np.ndarray]:
         """Return the rule for these candidates, and their and the picks' inputs for that rule."""
         parts = [candidates, picked, self.anchors, self._reference]
@@ -107,7 +108,7 @@ class Shortlisted(Rule):
         rows, earlier, anchors, reference = np.split(numbers[:, None].astype(float), ends)
         problem = Problem(
             source,
-            Pool(rows, preprocessor := Preprocessor((), source)),
+            Pool(rows, preprocessor := Preprocessor((), source), cost=costs),
             [anchors] if len(anchors) else [],
             self.problem.seed,
             self.problem.n_steps,

@@ -29,6 +29,8 @@ class VarianceReduction(Rule):
     drawn up again after every few picks. A pool that fits the shortlist gets the exact loop.
     """
 
+    weighs_cost = True
+
     @property
     def unit(self) -> float:
         return 1.0
@@ -43,7 +45,8 @@ class VarianceReduction(Rule):
             basis, importance = self._frame(self.pool.inputs(done.positions) if picks else None)
             n_picks = min(left, _PICKS_PER_LONG_LIST)
             if len(self.pool) > _LONG_LIST:
-                self.pool.score(self._look_ahead(basis, importance, n_picks))
+                scorer = partial(_logs, self._look_ahead(basis, importance, n_picks))
+                self.pool.score(scorer, per_cost=True)
             elif not picks:
                 self.pool.score(_zeros)
             rows = self.candidates(_LONG_LIST, picks)
@@ -51,7 +54,8 @@ class VarianceReduction(Rule):
                 break
             psi = torch.cat([self._whiten(x, basis) for x in self.pool.chunks(rows.positions)])
             state = _State(importance, self.problem.posterior.jitter)
-            chosen, scores = state.greedy(psi, min(n_picks, len(psi)))
+            costs = psi.new_tensor(self.pool.costs(rows.positions))
+            chosen, scores = state.greedy(psi, costs, min(n_picks, len(psi)))
             picks.append(rows.at(chosen)._replace(scores=scores))
         return joined(picks)
 
@@ -115,6 +119,10 @@ def _zeros(inputs: np.ndarray) -> np.ndarray:
     return np.zeros(len(inputs))
 
 
+def _logs(scorer: Scorer, inputs: np.ndarray) -> np.ndarray:
+    return np.log(scorer(inputs) + 1e-300)
+
+
 def _best_utility(basis: Tensor, columns: Tensor, jitter: float, features: Tensor) -> Tensor:
     reductions, variances = ((features @ basis).square_() @ columns).chunk(2, dim=1)
     return (reductions / (variances + jitter)).amax(dim=1)
@@ -122,14 +130,15 @@ def _best_utility(basis: Tensor, columns: Tensor, jitter: float, features: Tenso
 
 @dataclass
 class _Rows:
-    """Candidates, with ψᵀ S G S ψ and the variance ψᵀ S ψ of each."""
+    """Candidates, with ψᵀ S G S ψ, the variance ψᵀ S ψ and the cost of each."""
 
     psi: Tensor
     reduction: Tensor
     variance: Tensor
+    cost: Tensor
 
     def scores(self, jitter: float) -> Tensor:
-        return self.reduction / (self.variance.clamp(min=0) + jitter)
+        return self.reduction / (self.variance.clamp(min=0) + jitter) / self.cost
 
     def absorb(self, updates: list[Tensor]) -> None:
         """Apply updates S ← S − u uᵀ, each given as u and (2 S G − u uᵀ G) u."""
@@ -145,15 +154,18 @@ class _State:
         self.weights, self.importance = torch.diag(torch.ones_like(importance)), importance
         self.jitter = jitter
 
-    def greedy(self, psi: Tensor, size: int) -> tuple[np.ndarray, np.ndarray]:
+    def greedy(self, psi: Tensor, costs: Tensor, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Return `size` picks among these rows, and their utilities."""
         reduction = torch.cat([part.square() @ self.importance for part in psi.split(512)])
-        rows = _Rows(psi, reduction, squared_norm(psi))
+        rows = _Rows(psi, reduction, squared_norm(psi), costs)
         chosen: list[int] = []
         scores: list[float] = []
         while len(chosen) < size:
             top = rows.scores(self.jitter).topk(min(_SHORTLIST, len(psi))).indices.sort().values
-            short, updates = _Rows(psi[top], rows.reduction[top], rows.variance[top]), []
+            short, updates = (
+                _Rows(psi[top], rows.reduction[top], rows.variance[top], costs[top]),
+                [],
+            )
             for _ in range(min(_PICKS_PER_SHORTLIST, size - len(chosen))):
                 score, best = short.scores(self.jitter).max(dim=0)
                 updates.append(self._pick(short.psi[best]))

@@ -1,0 +1,142 @@
+"""What a goal needs of a model: the mean and the covariance of its targets at any rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sknngp.estimators.base import BaseRegressor
+from sknngp.models.belief import Moments
+from sknngp.models.components import ComponentBelief
+from sknngp.models.doubt import Doubt
+from sknngp.models.stack import StackBelief
+from sknngp.models.suspects import Suspects
+from sknngp.models.unknowns import UnseenCategories
+from sknngp.selection.joint import CovarianceSource
+from sknngp.selection.sources import EnsembleSource, NetworkSource
+from sknngp.selection.unwrap import Unwrapped
+
+# The slope of a transformation is taken over this share of a row's std.
+_STEP = 1e-3
+
+
+class Forecast(ABC):
+    """A posterior, in the targets' units. It takes the inputs of the model's `Source`."""
+
+    @abstractmethod
+    def moments(self, inputs: np.ndarray) -> Moments:
+        """Return the mean and both variances, each of shape (n_rows, n_targets)."""
+
+    @abstractmethod
+    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
+        """Return the noise-free covariance, of shape (len(targets), n_rows, n_rows)."""
+
+
+def forecast_of(inside: Unwrapped) -> Forecast:
+    """Return the forecast of a model that was unwrapped for a goal."""
+    source = inside.preprocessor.source
+    if isinstance(source, NetworkSource):
+        forecast: Forecast = _Belief.of(inside.model, source)
+    elif isinstance(source, EnsembleSource):
+        forecast = _Members(source)
+    elif isinstance(source, CovarianceSource):
+        forecast = _Predicted(source)
+    else:
+        raise TypeError(
+            f"{type(inside.model).__name__} gives no posterior for a goal to use. Use an sknngp "
+            "regressor, a model with predict(X, return_cov=True), or a scikit-learn forest."
+        )
+    return _Transformed(forecast, inside.untransformed) if inside.target_transformers else forecast
+
+
+@dataclass(frozen=True)
+class _Belief(Forecast):
+    """One of our regressors. Its constant member says nothing of where to look, so is left out."""
+
+    source: NetworkSource
+    belief: StackBelief | ComponentBelief
+    doubts: list[Doubt]
+    unseen: UnseenCategories | None
+
+    @classmethod
+    def of(cls, model: BaseRegressor, source: NetworkSource) -> Self:
+        stack = model.belief_.stack.without_constant()
+        belief = (
+            stack if isinstance(model.belief_, StackBelief) else replace(model.belief_, stack=stack)
+        )
+        # A suspect gets one probe. Its doubt would draw picks for ever, even to a code of −999.
+        doubts = [doubt for doubt in model.doubts_ if not isinstance(doubt, Suspects)]
+        unseen = UnseenCategories.of(belief, model.encoder_.table, model.X_train_)
+        return cls(source, belief, doubts, unseen)
+
+    def moments(self, inputs: np.ndarray) -> Moments:
+        mean, epistemic, noise = self.belief.moments(X := self.source.decode(inputs))
+        more = [part.variance(X) for part in self._parts]
+        return Moments(mean, epistemic + sum(more), noise)
+
+    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
+        X, belief = self.source.decode(inputs), self.belief
+        own = belief.stack.covariance(X, X)
+        if isinstance(belief, ComponentBelief):
+            own = np.tensordot(belief.gains.T[targets], own, axes=1)
+        else:
+            own = own[targets]
+        return own + sum(part.covariance(X, targets) for part in self._parts)
+
+    @property
+    def _parts(self) -> list[Doubt | UnseenCategories]:
+        return [*self.doubts, *filter(None, [self.unseen])]
+
+
+@dataclass(frozen=True)
+class _Members(Forecast):
+    """The mean and the spread of an ensemble's members, which tell nothing of the noise."""
+
+    source: EnsembleSource
+
+    def moments(self, inputs: np.ndarray) -> Moments:
+        mean, features = self.source.centred(inputs)
+        return Moments(mean, np.square(features).sum(axis=2), np.zeros_like(mean))
+
+    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
+        features = self.source.centred(inputs)[1].swapaxes(0, 1)[targets]
+        return features @ features.swapaxes(1, 2)
+
+
+@dataclass(frozen=True)
+class _Predicted(Forecast):
+    """A model with ``return_cov``."""
+
+    source: CovarianceSource
+
+    def moments(self, inputs: np.ndarray) -> Moments:
+        return self.source.moments(inputs)
+
+    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
+        covariance = self.source.predict(inputs)[1]
+        covariance[np.diag_indices(len(inputs))] = self.moments(inputs).epistemic
+        return np.moveaxis(covariance, 2, 0)[targets]
+
+
+@dataclass(frozen=True)
+class _Transformed(Forecast):
+    """A model of transformed targets, taken back along the tangent at each row's mean."""
+
+    inner: Forecast
+    back: Callable[[np.ndarray], np.ndarray]
+
+    def moments(self, inputs: np.ndarray) -> Moments:
+        mean, epistemic, noise = moments = self.inner.moments(inputs)
+        squares = self._slopes(moments) ** 2
+        return Moments(self.back(mean), squares * epistemic, squares * noise)
+
+    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
+        slopes = self._slopes(self.inner.moments(inputs)).T[targets]
+        return self.inner.covariance(inputs, targets) * slopes[:, :, None] * slopes[:, None, :]
+
+    def _slopes(self, moments: Moments) -> np.ndarray:
+        mean, epistemic, noise = moments
+        step = _STEP * np.sqrt(np.maximum(epistemic + noise, 0)) + 1e-9 * np.abs(mean) + 1e-150
+        return np.asarray((self.back(mean + step) - self.back(mean - step)) / (2 * step))
