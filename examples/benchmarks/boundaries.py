@@ -1,7 +1,7 @@
 """Learning where a simulator crosses a limit: Contour against Kriging with the U criterion.
 
-All get the same 12 Sobol rows, and choose 48 more from 20,000 random ones. "kriging" picks batches
-of 8, as we do; "kriging, one by one" refits after each pick. It needs the `benchmarks` extra.
+All get the same 12 Sobol rows, and choose 6 batches of 8 from 20,000 random ones. It needs the
+`benchmarks` extra.
 """
 
 from functools import partial
@@ -11,31 +11,31 @@ import numpy as np
 import pandas as pd
 import rivals
 import simulators
-from sklearn.base import clone
 
 from sknngp import Contour, NNGPRegressor, select_batch
 
 # The last two fail below 0. Piston has no limit of its own; a tenth of its cycles exceed 0.65 s.
 LEVELS = {"Piston": 0.65, "FourBranch": 0.0, "RSSpeedReducerShaft": 0.0}
-BATCHES = {"sknngp": 8, "kriging": 8, "kriging, one by one": 1}
-START, RUNS, POOL_ROWS, TEST_ROWS = 12, 60, 20_000, 100_000
+METHODS, BATCH = ("sknngp", "sklearn_gp", "botorch"), 8
+START, RUNS, POOL_ROWS, TEST_ROWS, THINNING = 12, 60, 20_000, 1_000_000, 30
 
 
-def least_u(model, X: np.ndarray, y: np.ndarray, pool: np.ndarray, level: float, size: int) -> list:
-    """Return the rows of least |mean − level| / std, each believed to come out at its mean."""
-    scale, fitted = model[0].transform, model[-1]
-    # Without its noise term the kernel gives the std of the function itself.
-    believer = clone(fitted).set_params(
-        kernel=fitted.kernel_.k1, alpha=fitted.kernel_.k2.noise_level, optimizer=None
-    )
-    X, pool, picks = scale(X), scale(pool), []
-    mean = fitted.predict(pool)
-    for _ in range(size):
-        std = believer.fit(np.r_[X, pool[picks]], np.r_[y, mean[picks]]).predict(pool, True)[1]
-        u = np.abs(mean - level) / np.maximum(std, 1e-150)
+def least_u(model, pool: np.ndarray, level: float) -> np.ndarray:
+    """Return the rows of least |mean − level| / std, each believed to come out at its mean.
+
+    A batch comes from the 1,000 rows that are least at first.
+    """
+    mean, std, noise = rivals.latent(model, pool)
+    near = np.argsort(np.abs(mean - level) / std)[:1000]
+    covariance, picks = rivals.latent(model, pool[near], joint=True)[1], []
+    for _ in range(BATCH):
+        u = np.abs(mean[near] - level) / np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
         u[picks] = np.inf
-        picks.append(u.argmin())
-    return picks
+        picks.append(best := u.argmin())
+        covariance -= np.outer(
+            covariance[best], covariance[best] / (covariance[best, best] + noise)
+        )
+    return near[picks]
 
 
 def job(name: str, method: str, seed: int, *, quick: bool) -> list[dict]:
@@ -46,17 +46,21 @@ def job(name: str, method: str, seed: int, *, quick: bool) -> list[dict]:
         if method == "sknngp":
             model = NNGPRegressor(random_state=seed, **(harness.QUICK if quick else {})).fit(X, y)
         else:
-            model = rivals.fit_gaussian_process(X, y, seed)
+            model = rivals.FITS[method](X, y, seed)
         if len(X) >= (START + 1 if quick else RUNS):
             break
         if method == "sknngp":
-            picks = select_batch(model, pool, BATCHES[method], Contour(level), random_state=seed)
+            picks = select_batch(model, pool, BATCH, Contour(level), random_state=seed)
         else:
-            picks = least_u(model, X, y, pool, level, BATCHES[method])
+            picks = least_u(model, pool, level)
         X, pool = np.r_[X, pool[picks]], np.delete(pool, picks, axis=0)
     X_test = simulator.random(TEST_ROWS // shrink, [0, 2])
-    wrong = (model.predict(X_test) > level) != (simulator.run(X_test) > level)
-    return [{"wrong": int(wrong.sum())}]
+    margin = simulator.run(X_test) - level
+    # Nearly all mistakes are among the rows closest to the limit, so a sample stands for the rest.
+    weight = np.where(np.arange(len(margin)) % THINNING == 0, THINNING, 0)
+    weight[np.argsort(np.abs(margin))[: len(margin) // THINNING]] = 1
+    wrong = (model.predict(X_test[weight > 0]) > level) != (margin[weight > 0] > 0)
+    return [{"wrong": int(wrong @ weight[weight > 0])}]
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -67,11 +71,11 @@ def main(argv: list[str] | None = None) -> None:
         {"name": name, "method": method, "seed": seed}
         for seed in args.seeds
         for name in (["FourBranch"] if args.quick else LEVELS)
-        for method in BATCHES
+        for method in METHODS
     ]
     run = partial(job, quick=args.quick)
     results = harness.run_jobs(run, jobs, harness.folder(args, "boundaries"), args.jobs)
-    wrong = results.pivot(index=["name", "seed"], columns="method", values="wrong")[list(BATCHES)]
+    wrong = results.pivot(index=["name", "seed"], columns="method", values="wrong")[list(METHODS)]
     table = wrong.groupby("name").agg(partial(harness.mean_and_error, digits=0))
     table.loc["all"] = ""
     for rival in wrong.columns.drop("sknngp"):
@@ -80,7 +84,7 @@ def main(argv: list[str] | None = None) -> None:
         table[f"over {rival}"] = pd.concat(
             [each, pd.Series({"all": harness.geometric_mean(ratios)})]
         )
-    harness.show("Test rows on the wrong side of the limit", table)
+    harness.show("Of a million new rows, those on the wrong side of the limit", table)
 
 
 if __name__ == "__main__":

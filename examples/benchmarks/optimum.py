@@ -20,7 +20,7 @@ START, BATCH, ROUNDS = 10, 5, 10
 
 
 def ours(problem, rows: pd.DataFrame, seed: int, quick: bool):
-    """Yield each batch, and the seconds that it took to fit and to select."""
+    """Yield each batch, and the CPU seconds that it took to fit and to select."""
     goal = Maximize(constraints=dict.fromkeys(range(1, problem.n_constraints + 1), (0, None)))
     model = NNGPRegressor(**(harness.QUICK if quick else {}))
     learner = ActiveLearner(BatchQuery(model, BATCH, goal, seed), problem.domain)
@@ -28,10 +28,11 @@ def ours(problem, rows: pd.DataFrame, seed: int, quick: bool):
     while True:
         with warnings.catch_warnings(action="ignore"):
             learner.tell(positions, problem.labels(rows, seed))
-            fit_seconds = learner.refit().history_[-1]["fit_seconds"]
-            began = time.perf_counter()
+            began = time.process_time()
+            learner.refit()
+            fitted = time.process_time()
             positions = learner.ask()
-        yield (rows := learner.X_pool.iloc[positions]), fit_seconds, time.perf_counter() - began
+        yield (rows := learner.X_pool.iloc[positions]), fitted - began, time.process_time() - fitted
 
 
 def botorch(problem, rows: pd.DataFrame, seed: int, quick: bool):
@@ -52,11 +53,11 @@ def botorch(problem, rows: pd.DataFrame, seed: int, quick: bool):
         cube[1] = 1
     while True:
         X = choices[rows.index] if listed else torch.tensor(scaler.transform(rows.to_numpy()))
-        began = time.perf_counter()
+        began = time.process_time()
         with warnings.catch_warnings(action="ignore"):
             model = SingleTaskGP(X, torch.tensor(problem.labels(rows, seed)))
             fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-            fitted = time.perf_counter()
+            fitted = time.process_time()
             rule = qLogNoisyExpectedImprovement(
                 model,
                 X,
@@ -69,10 +70,10 @@ def botorch(problem, rows: pd.DataFrame, seed: int, quick: bool):
                 batch = problem.domain.iloc[torch.cdist(picks, choices).argmin(dim=1).numpy()]
             else:
                 starts = (1, 8) if quick else (10, 512)
-                picks = optimize_acqf(rule, torch.tensor(cube), BATCH, *starts)[0].numpy()
-                placed = np.clip(scaler.inverse_transform(picks), *problem.bounds)
+                picks = optimize_acqf(rule, torch.tensor(cube), BATCH, *starts, {"maxiter": 200})[0]
+                placed = np.clip(scaler.inverse_transform(picks.numpy()), *problem.bounds)
                 batch = pd.DataFrame(placed, columns=rows.columns)
-        yield batch, fitted - began, time.perf_counter() - fitted
+        yield batch, fitted - began, time.process_time() - fitted
         rows = pd.concat([rows, batch])
 
 

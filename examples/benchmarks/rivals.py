@@ -10,6 +10,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+from sknngp._sklearn import label_scale
+
 
 def fit_gaussian_process(X: np.ndarray, y: np.ndarray, seed: int):
     """Fit scikit-learn's Gaussian process, with one length scale per column and a noise term.
@@ -85,6 +87,22 @@ class BoTorch:
             mean = torch.cat([part.mean for part in parts]).ravel().numpy()
             std = torch.cat([part.variance for part in parts]).sqrt().ravel().numpy()
         return (mean, std) if return_std else mean
+
+
+def latent(model, X: np.ndarray, joint: bool = False) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return a process's mean, its std or covariance without the noise, and the noise."""
+    if isinstance(model, BoTorch):
+        inner = model.model
+        noise = (inner.likelihood.noise * inner.outcome_transform.stdvs**2).item()
+        with torch.no_grad():
+            covariance = joint and inner.posterior(torch.tensor(model.scale(X))).covariance_matrix
+        mean, std = model.predict(X, return_std=True)
+        spread = np.array(covariance) if joint else std**2 - noise
+    else:
+        noise = model[-1].kernel_.k2.noise_level * label_scale(model[-1]) ** 2
+        mean, spread = model.predict(X, return_std=not joint, return_cov=joint)
+        spread = spread - noise * np.eye(len(X)) if joint else spread**2 - noise
+    return mean, spread if joint else np.sqrt(np.maximum(spread, 1e-6 * noise)), float(noise)
 
 
 FITS = {

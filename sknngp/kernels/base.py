@@ -1,9 +1,11 @@
 """What every kernel shares: a frozen network, chunking, sketching and sanity checks."""
 
 import copy
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -16,6 +18,16 @@ from sknngp.nn.modules import as_columns, dtype_of, hooked
 # On a CPU, chunks of about this size stay in cache.
 _CPU_CHUNK_ROWS = 1024
 _GPU_CHUNK_ROWS = 65_536
+
+
+class _Private(threading.local):
+    """Each thread's copies of each network, by type. Hooks must not reach another thread's."""
+
+    def __init__(self) -> None:
+        self.copies: WeakKeyDictionary[nn.Module, dict] = WeakKeyDictionary()
+
+
+_PRIVATE = _Private()
 
 
 class Kernel(ABC):
@@ -69,8 +81,12 @@ class Kernel(ABC):
         """Return a copy that computes on `device`, by default as precisely as it can."""
         kernel = copy.copy(self)
         kernel.device, kernel.dtype = torch.device(device), dtype or self.finest_dtype
-        with torch.inference_mode(False):
-            kernel.module = copy.deepcopy(self.module).to(kernel.device, kernel.dtype).eval()
+        # A small network takes longer to copy than to run. A GPU's memory is given back.
+        copies = _PRIVATE.copies.setdefault(self.module, {}) if kernel.device.type == "cpu" else {}
+        if kernel.dtype not in copies:
+            with torch.inference_mode(False):
+                copies[kernel.dtype] = copy.deepcopy(self.module).to(kernel.device, kernel.dtype)
+        kernel.module = copies[kernel.dtype].eval()
         return kernel
 
     def chunks(self, n_rows: int) -> Iterator[slice]:

@@ -28,7 +28,7 @@ _FRESH_ROWS, _FRESH_PER_PICK = 4096, 16
 _VARIANCE_ROWS = 2048
 # Each step of a local search tries so many rows, at up to these shares of the ranges from the
 # picks and from the best few labelled rows.
-_NEAR_ROWS, _RADII, _BEST_ROWS = 500, (0.3, 0.2, 0.1, 0.05, 0.02, 0.005), 3
+_NEAR_ROWS, _RADII, _BEST_ROWS = 380, (0.3, 0.2, 0.1, 0.04, 0.01), 3
 
 
 class Chooser:
@@ -50,7 +50,8 @@ class Chooser:
         with self.surrogate.lock:
             state = self.campaign.state()
             if self.surrogate.refit(state):
-                spent = None if self.prices is None else self.prices.spent(pending=False)
+                with self.campaign.reading() as ledger:
+                    spent = None if self.prices is None else self.prices.spent(ledger, False)
                 self.surrogate.describe(state, self._unlabelled(state), spent)
             self.surrogate.save_records(self.campaign.add_record)
             return state

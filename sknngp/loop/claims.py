@@ -35,11 +35,8 @@ class Claims:
 
     def funds(self) -> float:
         """Return how much of the budget is left."""
-        if self.budget is None:
-            return np.inf
-        prices, max_cost = self.budget
-        # Ten costs of 0.1 must fit a budget of 1, however they round.
-        return max_cost * (1 + 1e-12) - prices.spent(pending=True)
+        with self.campaign.reading() as ledger:
+            return self._funds(ledger)
 
     def reserve(self, positions: np.ndarray, fresh: Rows | None, cost: float) -> np.ndarray | None:
         """Mark rows of the pool and `fresh` ones as pending; None if someone else was quicker."""
@@ -50,7 +47,7 @@ class Claims:
             if fresh is not None and (campaign.added_before(draft.ledger, fresh) >= 0).any():
                 taken = True
             n_rows = len(positions) + (0 if fresh is None else len(fresh))
-            if taken or (room is not None and room < n_rows) or cost > max(self.funds(), 0):
+            if taken or (room is not None and room < n_rows) or cost > self._funds(draft.ledger):
                 return None
             self._ask(draft, campaign.catalogue.enter(draft, positions))
             if fresh is not None:
@@ -135,6 +132,13 @@ class Claims:
 
     def _live(self, ledger: Ledger) -> set[str]:
         return {w for w in ledger.workers if w == self.worker or is_alive(self.campaign.path, w)}
+
+    def _funds(self, ledger: Ledger) -> float:
+        if self.budget is None:
+            return np.inf
+        prices, max_cost = self.budget
+        # Ten costs of 0.1 must fit a budget of 1, however they round.
+        return max(max_cost * (1 + 1e-12) - prices.spent(ledger, pending=True), 0)
 
     def _room(self, ledger: Ledger) -> int | None:
         if self.max_labels is None:

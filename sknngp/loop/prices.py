@@ -6,6 +6,7 @@ import numpy as np
 
 from sknngp.data.rows import Rows, count
 from sknngp.loop.campaign import Campaign
+from sknngp.loop.ledger import Ledger
 from sknngp.selection.costs import all_costs, check_cost, costs_at
 
 
@@ -41,15 +42,14 @@ class Prices:
             raise ValueError("New rows would have no cost. Pass cost as a function of the rows.")
         return all_costs(self.cost, rows)
 
-    def spent(self, pending: bool) -> float:
+    def spent(self, ledger: Ledger, pending: bool) -> float:
         """Return the cost of each label, withdrawn ones too, and of the failed rows.
 
         Initial rows cost nothing.
         """
-        with self.campaign.reading() as ledger:
-            unlabelled = ("failed", "pending") if pending else ("failed",)
-            tries = {
-                position: len(row.measurements) + len(row.withdrawn) + (row.state in unlabelled)
-                for position, row in self.campaign.rows(ledger).items()
-            }
-            return float(self.of_pool()[list(tries)] @ list(tries.values()))
+        unlabelled = ("failed", "pending") if pending else ("failed",)
+        tries = {
+            position: len(row.measurements) + len(row.withdrawn) + (row.state in unlabelled)
+            for position, row in self.campaign.rows(ledger).items()
+        }
+        return float(self.of_pool()[list(tries)] @ list(tries.values()))

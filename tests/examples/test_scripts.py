@@ -35,6 +35,10 @@ def test_quickstart(capsys, short_training):
         "ablation",
         "curves",
         "outside",
+        "optimum",
+        "screening",
+        "boundaries",
+        "costs",
         "campaigns crashes",
         "campaigns workers",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "

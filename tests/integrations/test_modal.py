@@ -9,7 +9,7 @@ from modAL.models import ActiveLearner, BayesianOptimizer
 from numpy.testing import assert_array_equal
 from packaging.version import Version
 
-from sknngp import BatchQuery, select_batch
+from sknngp import BatchQuery, Maximize, select_batch
 from tests.helpers import small, smooth
 
 needs_teach = pytest.mark.skipif(
@@ -33,6 +33,12 @@ def test_query_gives_our_batch(data, pool, size):
     assert_array_equal(positions, select_batch(learner.estimator, pool, size))
     assert_array_equal(rows, pool[positions])
     assert len(learner.query(pool, n_instances=size + 1)[0]) == size + 1
+
+
+def test_query_takes_a_goal_and_a_cost(data, pool):
+    learner, cost = refitted(data, BatchQuery(None, 3, Maximize(), 0)), np.exp(pool[:, 1])
+    expected = select_batch(learner.estimator, pool, 3, Maximize(), random_state=0, cost=cost)
+    assert_array_equal(learner.query(pool, cost=cost)[0], expected)
 
 
 def test_query_before_any_label(pool):

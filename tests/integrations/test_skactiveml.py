@@ -5,6 +5,7 @@ from skactiveml.base import SingleAnnotatorPoolQueryStrategy
 from skactiveml.pool import ExpectedModelVarianceReduction, GreedySamplingTarget, SubSamplingWrapper
 from skactiveml.regressor import SklearnNormalRegressor, SklearnRegressor
 
+from sknngp import Contour, Maximize, Minimize
 from sknngp.integrations.skactiveml import NNGPStrategy
 from sknngp.selection import RULES
 from tests.helpers import small, smooth
@@ -16,7 +17,7 @@ def problem(pool):
     return X, np.where(np.arange(60) % 3 == 0, smooth(X), np.nan)
 
 
-@pytest.mark.parametrize("strategy", RULES)
+@pytest.mark.parametrize("strategy", [*RULES, Maximize(), Minimize(top=9), Contour(0.3)], ids=repr)
 def test_the_three_forms_of_candidates_agree(problem, strategy):
     (X, y), query = problem, NNGPStrategy(strategy, random_state=0)
     assert isinstance(query, SingleAnnotatorPoolQueryStrategy)

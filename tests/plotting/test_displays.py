@@ -27,6 +27,13 @@ def test_learning_curves_show_the_mean_and_its_standard_error():
         LearningCurveDisplay.from_histories({"none": [{"n_labels": 1}]})
 
 
+def test_the_best_row_is_drawn_from_when_there_is_one():
+    run = [{"n_labels": n, "best": best} for n, best in [(5, float("nan")), (10, 3), (15, 4)]]
+    display = LearningCurveDisplay.from_histories({"ours": run}, "best")
+    assert_allclose(display.lines_[0].get_ydata(), [float("nan"), 3, 4])
+    assert display.ax_.get_ylabel() == "Best row, predicted"
+
+
 def test_calibration_curves_share_one_diagonal(model, data):
     first = CalibrationDisplay.from_estimator(model, *data)
     second = CalibrationDisplay.from_estimator(model, *data, recalibrate=True, ax=first.ax_)

@@ -15,7 +15,7 @@ from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sknngp import ActiveLearner, BatchQuery, select_batch
+from sknngp import ActiveLearner, BatchQuery, Maximize, Minimize, select_batch
 from sknngp.selection import RULES
 from tests.helpers import small, stacked
 
@@ -44,7 +44,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path):
 
 @pytest.mark.xdist_group("dask")
 class TestOnACluster:
-    @pytest.mark.parametrize("strategy", RULES)
+    @pytest.mark.parametrize("strategy", [*RULES, Minimize(top=100), Maximize()], ids=repr)
     def test_an_array_gives_the_picks_of_one_machine(self, client, model, strategy):
         picks = select_batch(model, da.from_array(ROWS, (7000, 2)), 30, strategy, random_state=0)
         assert_array_equal(picks, select_batch(model, ROWS, 30, strategy, random_state=0))

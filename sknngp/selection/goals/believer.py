@@ -26,8 +26,7 @@ class Believer(Greedy):
         self.function = partial(_checked, utility, self.priced)
 
     def shortlist(self, size: int) -> Scored:
-        self.pool.score(partial(_alone, self.forecast, self.function, self.priced), per_cost=True)
-        return self.ranked(size)
+        return self.ranked(size, partial(_alone, self.forecast, self.function, self.priced))
 
     def batch(self, inputs: np.ndarray, n_picks: int) -> Batch:
         n_targets = self.forecast.moments(inputs[:1]).mean.shape[1]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import log_ndtr, owens_t
+from scipy.special import log_ndtr, logsumexp, owens_t
 
 from sknngp.selection.blocks import Scored
 from sknngp.selection.forecasts import Forecast
@@ -15,7 +15,7 @@ from sknngp.selection.problem import Problem
 from sknngp.selection.rules.base import uniform
 
 _SAMPLE_ROWS = 384
-# Rows more stds than this from the level count alike, so that their doubt does not underflow.
+# Beyond so many stds from the level a row's doubt would underflow, so its weight stands in.
 _FARTHEST = 20.0
 
 
@@ -39,8 +39,9 @@ class Boundary(Greedy):
         moments, (target,) = self.posterior(np.concatenate([inputs, sample]), [self.target])
         rows = slice(len(inputs), None)
         distance = _distance(moments.mean[rows, 0], target.std[rows], self.level)
-        weight = np.exp(np.maximum(least - _log_doubt(distance), 0))
-        return _Reduction(target, moments.noise[:, 0], rows, target.std[rows], distance, weight)
+        nearer = np.minimum(distance, _FARTHEST)
+        log_weight = np.maximum(least, _log_doubt(distance)) - _log_doubt(nearer)
+        return _Reduction(target, moments.noise[:, 0], rows, target.std[rows], nearer, log_weight)
 
     @cached_property
     def _scored_pool(self) -> Pool:
@@ -68,7 +69,7 @@ class _Reduction(Batch):
     rows: slice
     std: np.ndarray
     distance: np.ndarray
-    weight: np.ndarray
+    log_weight: np.ndarray
 
     def gains(self, n_candidates: int) -> np.ndarray:
         candidates, std = slice(n_candidates), self.target.std
@@ -76,7 +77,7 @@ class _Reduction(Batch):
         explained = (self.target.covariance(candidates, self.rows) / self.std) ** 2 / total[:, None]
         left = (std[self.rows] / self.std) ** 2
         falls = self._doubt(left) - self._doubt(np.maximum(left - explained, 0))
-        return np.asarray(np.log(np.maximum(falls @ self.weight, 1e-300)))
+        return np.asarray(logsumexp(np.log(np.maximum(falls, 1e-300)) + self.log_weight, axis=1))
 
     def add(self, row: int) -> None:
         self.target.observe(row, self.noise[row])
@@ -87,7 +88,7 @@ class _Reduction(Batch):
 
 
 def _distance(mean: np.ndarray, std: np.ndarray, level: float) -> np.ndarray:
-    return np.minimum(np.abs(mean - level) / std, _FARTHEST)
+    return np.minimum(np.abs(mean - level) / std, 1e100)
 
 
 def _log_doubt(distance: np.ndarray) -> np.ndarray:

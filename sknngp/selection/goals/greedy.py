@@ -10,11 +10,11 @@ from sknngp.models.belief import Moments
 from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.forecasts import Forecast
 from sknngp.selection.problem import Problem
-from sknngp.selection.rules.base import Rule
+from sknngp.selection.rules.base import Rule, zeros
 
 # The memory is quadratic in the shortlist, which grows with the picks and the pending rows.
 MOST_PICKS = _MOST_PENDING = 1000
-_LONG_LIST, _SHORTLIST = 65_536, 256
+_LONG_LIST, _SHORTLIST = 65_536, 192
 _OVERFLOW = "The model overflows on the pool: rows lie too far from its data."
 
 
@@ -104,12 +104,16 @@ class Greedy(Rule):
             batch.add(best)
         return rows.at(np.array(chosen))._replace(scores=np.array(scores))
 
-    def ranked(self, size: int) -> Scored:
-        """Return the best rows by the pool's scores, and then ever fewer of the next best.
+    def ranked(self, size: int, scorer: Scorer) -> Scored:
+        """Return the best rows by `scorer` and cost, and then ever fewer of the next best.
 
         In a dense pool the very best are all alike, and one pick spoils the rest.
         """
-        rows, length = self.candidates(_LONG_LIST, []), _SHORTLIST + size
+        length = _SHORTLIST + size
+        self.pool.score(
+            scorer if len(self.pool) - len(self.pool.used) > 2 * length else zeros, True
+        )
+        rows = self.candidates(_LONG_LIST, [])
         if (n_rows := len(rows.keys)) <= 2 * length:
             return rows
         skipped = np.geomspace(1, n_rows - 2 * length + 1, length).astype(int) - 1

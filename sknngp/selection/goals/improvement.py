@@ -39,9 +39,7 @@ class Improvement(Greedy):
         self.aim = aim
 
     def shortlist(self, size: int) -> Scored:
-        scorer = partial(_alone, self.forecast, self.aim, self._labelled.best)
-        self.pool.score(scorer, per_cost=True)
-        return self.ranked(size)
+        return self.ranked(size, partial(_alone, self.forecast, self.aim, self._labelled.best))
 
     def batch(self, inputs: np.ndarray, n_picks: int) -> Batch:
         contenders, _, floor = self._labelled

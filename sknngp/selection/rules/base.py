@@ -98,6 +98,11 @@ def _variance(columns: list[Tensor], features: Tensor) -> Tensor:
     return torch.stack(parts).sum(dim=0)
 
 
+def zeros(inputs: np.ndarray) -> np.ndarray:
+    """Score rows alike, where all of them will be candidates anyway."""
+    return np.zeros(len(inputs))
+
+
 def uniform(seed: int, inputs: np.ndarray) -> np.ndarray:
     """Return a random number in (0, 1) per row, the same wherever the row stands."""
     bits = mix(copy_keys(inputs) ^ mix(np.array([seed], dtype=np.uint64)))

@@ -9,7 +9,14 @@ from torch import Tensor
 
 from sknngp.gp import Posterior, gram_matrix
 from sknngp.selection.blocks import Scored, Scorer
-from sknngp.selection.rules.base import FeatureScorer, Rule, joined, require_finite, squared_norm
+from sknngp.selection.rules.base import (
+    FeatureScorer,
+    Rule,
+    joined,
+    require_finite,
+    squared_norm,
+    zeros,
+)
 
 _LONG_LIST = 32_768
 _PICKS_PER_LONG_LIST = 512
@@ -48,7 +55,7 @@ class VarianceReduction(Rule):
                 scorer = partial(_logs, self._look_ahead(basis, importance, n_picks))
                 self.pool.score(scorer, per_cost=True)
             elif not picks:
-                self.pool.score(_zeros)
+                self.pool.score(zeros)
             rows = self.candidates(_LONG_LIST, picks)
             if not len(rows.positions):
                 break
@@ -113,10 +120,6 @@ class VarianceReduction(Rule):
         for rows, features in self.problem.source.features(inputs, self.problem.precise):
             psi[rows] = require_finite(features @ matrix)
         return psi
-
-
-def _zeros(inputs: np.ndarray) -> np.ndarray:
-    return np.zeros(len(inputs))
 
 
 def _logs(scorer: Scorer, inputs: np.ndarray) -> np.ndarray:
