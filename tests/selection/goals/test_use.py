@@ -47,7 +47,8 @@ def test_every_model_serves_every_goal(data, pool, name):
 
 
 def test_the_forecast_is_the_models_own_prediction(data, pool):
-    model = stacked().fit(data[0], np.c_[data[1], data[0][:, 0]])
+    noise = np.random.default_rng(0).normal(0, 0.1, (80, 2))
+    model = stacked().fit(data[0], np.c_[data[1], data[0][:, 0]] + noise)
     assert not model.member_weights_["constant"].any()
     forecast = forecast_of(inside := unwrap(model, for_goal=True))
     inputs = np.concatenate(inside.preprocessor(pool[:20]))
@@ -56,7 +57,7 @@ def test_the_forecast_is_the_models_own_prediction(data, pool):
         model.predict(pool[:20], False, True),
     )
     assert_allclose(
-        [mean, epistemic, noise], [expected[0], *model.predict_variance(pool[:20])], 1e-5, 1e-12
+        [mean, epistemic, noise], [expected[0], *model.predict_variance(pool[:20])], 1e-5
     )
     covariance = forecast.covariance(inputs, [1])[0] + np.diag(noise[:, 1])
     assert_allclose(covariance, expected[1][..., 1], rtol=1e-3, atol=1e-4 * covariance.max())
