@@ -1,12 +1,15 @@
 """Moving rows between containers, and joining them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
+from torch.utils.data import ConcatDataset
 
-from sknngp.data.rows import Rows, column_names, count
+from sknngp.data.rows import Rows, column_names, count, is_dataset
 from sknngp.data.words import is_numeric, numbers_in
 
 
@@ -44,6 +47,10 @@ def like(rows: Rows, template: Rows) -> Rows:
 
 def concatenate(first: Rows, second: Rows) -> Rows:
     """Join rows of one kind of container. In pandas, a default index counts on from `first`."""
+    if isinstance(first, Mapping):
+        return {name: _joined(values, second[name]) for name, values in first.items()}
+    if is_dataset(first):
+        return ConcatDataset([first, second])
     if isinstance(first, pd.DataFrame):
         if second.index.equals(pd.RangeIndex(len(second))):
             second = second.set_axis(pd.RangeIndex(len(first), len(first) + len(second)))
@@ -72,6 +79,15 @@ def flat_table(rows: Rows) -> np.ndarray:
         rows = rows.astype(object) if isinstance(rows, pd.DataFrame) else rows.rows()
     table = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
     return table.reshape(len(table), -1)
+
+
+def _joined(first: Any, second: Any) -> Any:
+    """Join two entries of dicts of rows. Rows of different sizes make a list."""
+    if list in (type(first), type(second)) or first.shape[1:] != second.shape[1:]:
+        return [*first, *second]
+    if isinstance(first, torch.Tensor):
+        return torch.cat([first, torch.as_tensor(second, dtype=first.dtype)])
+    return np.concatenate([first, second])
 
 
 def _like_pandas(rows: Rows, template: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """From rows and labels as the user holds them to the arrays that models take."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,11 +18,14 @@ from sknngp.data.checks import (
     refuse_non_numbers,
 )
 from sknngp.data.labelled import Labelled
+from sknngp.data.objects import Records, holds_objects
 from sknngp.data.rows import (
     Rows,
     check_order,
     column_names,
     dense,
+    is_dataset,
+    is_records,
     take,
     target_names,
     without_arrow,
@@ -46,6 +50,7 @@ class Encoder:
 
     scikit-learn records columns on an estimator, and names that estimator in its messages.
     `record` is an empty one for that purpose. Only with a `table` may rows hold words and gaps.
+    Rows that are objects have no shape, and become records.
     """
 
     record: BaseEstimator
@@ -55,21 +60,29 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, kind: type, X: Rows, y: Any, weight: Any, y_std: Any, tables: bool
+        cls, kind: type, X: Rows, y: Any, weight: Any, y_std: Any, tables: bool, collates: bool
     ) -> tuple[Self, Labelled]:
         """Return the encoder for an estimator of this class, and the rows of positive weight."""
         record: BaseEstimator = object.__new__(kind)
         refuse_non_numbers(X := without_arrow(X), "X")
         words = word_columns(X) if tables else []
-        rows = dense(
-            check_numbers(record, X, words, True) if tables else check_rows(record, X, True)
-        )
+        if tables and (isinstance(X, Mapping) or is_dataset(X)):
+            raise ValueError(
+                f"The built-in network takes a table, not a {type(X).__name__}. Make a pandas "
+                "frame of it, or pass a module of your own."
+            )
+        if tables:
+            rows = dense(check_numbers(record, X, words, True))
+        elif collates or holds_objects(X):
+            rows = Records.of(X).copied()
+        else:
+            rows = dense(check_rows(record, X, True))
         data = Labelled(rows, check_targets(y, len(rows), gaps=True))
         if y_std is not None:
             check_order(y_std, column_names(y), "y_std")
             data = data._replace(known_noise=check_y_std(y_std, data.y))
         if weight is not None:
-            weight = check_sample_weight(weight, rows, dtype=np.float64, ensure_non_negative=True)
+            weight = check_sample_weight(weight, data.y, dtype=np.float64, ensure_non_negative=True)
             if not (kept := weight > 0).any():
                 raise ValueError("Every sample_weight is zero; at least one must be non-zero.")
             data = data._replace(weight=weight / weight[kept].mean()).take(kept)
@@ -79,7 +92,8 @@ class Encoder:
             name = layout.targets[empty[0]] if layout.targets else int(empty[0])
             raise ValueError(f"Target {name!r} of y is NaN in every row, so it cannot be learned.")
         if not (tables and rows.ndim == 2):
-            assert_all_finite(rows, input_name="X")
+            if not is_records(rows):
+                assert_all_finite(rows, input_name="X")
             return cls(record, layout, None, target_names(y)), data
         table = Table.of(X, words, data.X)
         return cls(record, layout, table, target_names(y)), data._replace(
@@ -96,6 +110,8 @@ class Encoder:
         # scikit-learn checks names only if they are strings.
         if not hasattr(self.record, "feature_names_in_"):
             check_order(X, self.layout.columns, "X")
+        if not self.layout.row_shape:
+            return Encoded(Records.of(X))
         if self.table is None:
             return Encoded(self._shaped(check_rows(self.record, X)))
         if (words := list(self.table.categories)) and not column_names(X):

@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.neighbors import NearestNeighbors
 
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import row_keys
+from sknngp.data.rows import is_records, row_keys
 from sknngp.data.scaling import Scaling
 
 # A fold holds at most one group in this many.
@@ -33,7 +33,7 @@ def copy_groups(X: np.ndarray) -> np.ndarray:
     n_rows = len(first)
     # A cluster that holds more than a fold's share of the rows is structure, not repetition.
     n_neighbours = min(_MOST_NEAR_COPIES, n_rows // _FOLDS)
-    if n_neighbours < 2:
+    if n_neighbours < 2 or is_records(X):
         return groups
     scaling, width = Scaling.of(X), X[0].size
     operations = n_rows**2 * (width + n_neighbours)

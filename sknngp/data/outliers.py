@@ -8,6 +8,7 @@ from scipy.stats import f, mannwhitneyu
 from sklearn.ensemble import ExtraTreesRegressor
 
 from sknngp.data.labelled import MOST_SEPARATE_TARGETS
+from sknngp.data.objects import summaries
 from sknngp.data.rows import thinned
 from sknngp.data.scaling import Scaling
 
@@ -107,7 +108,7 @@ def _explained(X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: n
     rows, role = np.concatenate(parts), np.repeat([0, 1, 2], list(map(len, parts)))
     forest = ExtraTreesRegressor(_TREES, bootstrap=True, oob_score=True, random_state=0)
     # Trees compare in float32, which would lose a small spread around a large centre.
-    points = Scaling.of(X[rows]).apply(X[rows]).reshape(len(rows), -1)
+    points = Scaling.of(points := summaries(X[rows])).apply(points).reshape(len(rows), -1)
     chance = forest.fit(points, role < 2).oob_prediction_
     own, others = chance[role == 0], chance[role == 2]
     ranking = mannwhitneyu(own, others, alternative="greater")

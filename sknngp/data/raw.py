@@ -1,6 +1,6 @@
 """Any rows as points, without the user's transformers, which may need labels to fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from sknngp.data.containers import flat_table
+from sknngp.data.objects import Records, holds_objects, summaries
 from sknngp.data.rows import Rows, column_names
 from sknngp.data.words import is_numeric
 
@@ -20,6 +21,7 @@ class RawColumns:
     """Numbers are standardised, gaps count as average, and other columns are one-hot.
 
     Sparse rows stay sparse, and so are not centred. `variance` is the sum over the points' columns.
+    Rows that are `objects` are known by their summaries.
     """
 
     numeric: np.ndarray
@@ -27,10 +29,13 @@ class RawColumns:
     scale: np.ndarray
     one_hot: OneHotEncoder | None
     variance: float
+    objects: bool = False
 
     @classmethod
     def of(cls, X: Rows) -> Self:
         """Learn the columns from a sample of rows."""
+        if holds_objects(X):
+            return replace(cls.of(summaries(Records.of(X)[:])), objects=True)
         if sparse.issparse(X):
             scaler = StandardScaler(with_mean=False).fit(_finite(X))
             variance = float(np.count_nonzero(scaler.var_))
@@ -49,6 +54,7 @@ class RawColumns:
 
     def points(self, X: Rows) -> Any:
         """Return an array, or a CSR matrix if X is sparse."""
+        X = summaries(Records.of(X)[:]) if self.objects else X
         if sparse.issparse(X):
             return _finite(X) @ sparse.diags(1 / self.scale)
         table = _table(X)

@@ -1,25 +1,52 @@
 """Rows of any container: counting, slicing, chunking and recognising copies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
+from torch.utils.data import Dataset
 
 from sknngp._sklearn import num_samples, safe_indexing
 
 Rows: TypeAlias = Any
-"""An array, list, sparse matrix, or pandas or polars frame, with one row per sample."""
+"""An array, list, sparse matrix, frame, dict of arrays or torch data set, with a row per sample."""
+
+RECORD = np.dtype([("key", np.uint64), ("object", object)])
+"""A row that is an object, as models hold it; see `objects`."""
+# For want of knowing better, a record counts as so many numbers.
+_RECORD_VALUES = 2048
+
+
+def is_records(rows: Rows) -> bool:
+    """Say whether these rows are records."""
+    return isinstance(dtype := getattr(rows, "dtype", None), np.dtype) and dtype == RECORD
+
+
+def is_dataset(rows: Rows) -> bool:
+    """Say whether this is a torch data set, whose rows may be read from disk."""
+    return isinstance(rows, Dataset)
 
 
 def count(rows: Rows) -> int:
     """Return the number of rows."""
-    return int(num_samples(rows))
+    if not isinstance(rows, Mapping):
+        return int(num_samples(rows))
+    lengths = {
+        name: len(values) if hasattr(values, "__len__") else None for name, values in rows.items()
+    }
+    if len(set(lengths.values())) != 1 or None in lengths.values():
+        raise ValueError(
+            f"Each entry of a dict of rows needs a value per row; they have {lengths}."
+        )
+    return int(num_samples(next(iter(rows.values()))))
 
 
 def width(rows: Rows) -> int:
     """Return the number of values in a row, or 1 if the container does not say."""
+    if is_records(rows):
+        return _RECORD_VALUES
     return max(1, int(np.prod(getattr(rows, "shape", (0,))[1:])))
 
 
@@ -53,18 +80,29 @@ def sliceable(rows: Rows) -> Rows:
     """Return the rows in a container that `take` can index, copying only if it must."""
     if sparse.issparse(rows):
         return rows.tocsr()
-    if isinstance(rows, list) or hasattr(rows, "columns"):
+    if isinstance(rows, list | Mapping) or is_dataset(rows) or hasattr(rows, "columns"):
         return without_arrow(rows)
+    if isinstance(rows, tuple):
+        return list(rows)
     return np.asanyarray(rows)
 
 
 def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
     """Return the rows at these positions, whatever a frame's index says."""
+    if isinstance(rows, Mapping):
+        return {name: safe_indexing(values, positions) for name, values in rows.items()}
+    if is_dataset(rows):
+        return [rows[position] for position in np.arange(len(rows))[positions].tolist()]
     return safe_indexing(rows, positions)
 
 
 def dense(X: Any) -> np.ndarray:
-    """Return checked rows as a new float64 array, laid out the same whatever they came in."""
+    """Return checked rows as a new float64 array, laid out the same whatever they came in.
+
+    Records stay records.
+    """
+    if is_records(X):
+        return X[:]
     return np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="C")
 
 
@@ -92,6 +130,8 @@ def mix(bits: np.ndarray) -> np.ndarray:
 
 def row_keys(values: np.ndarray) -> np.ndarray:
     """Return one 64-bit key per row of a float array; equal rows get equal keys."""
+    if is_records(values):
+        return values["key"]
     flat = values.reshape(len(values), int(np.prod(values.shape[1:])))
     salt = mix(np.arange(1, flat.shape[1] + 1, dtype=np.uint64))
     keys = np.empty(len(flat), dtype=np.uint64)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from sknngp.data.rows import thinned
+from sknngp.data.rows import is_records, thinned
 
 # A warm start keeps its scaling until the data's spread or centre moves by this factor.
 _MOST_DRIFT = 5.0
@@ -29,6 +29,8 @@ class Scaling:
     @classmethod
     def of(cls, values: np.ndarray) -> "Scaling":
         """Standardise each column of a table; larger inputs, such as images, as a whole."""
+        if is_records(values):
+            return cls.identity(values)
         scaler = StandardScaler().fit(values if values.ndim == 2 else values.reshape(-1, 1))
         if not np.isfinite(scaler.scale_).all():
             raise ValueError("The data hold values so large that their variance overflows.")
@@ -44,12 +46,12 @@ class Scaling:
         return cls(np.zeros(width), np.ones(width))
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """Return standardised values."""
-        return (values - self.mean) / self.scale
+        """Return standardised values. Records are never scaled."""
+        return values if is_records(values) else (values - self.mean) / self.scale
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         """Return values in their own units."""
-        return values * self.scale + self.mean
+        return values if is_records(values) else values * self.scale + self.mean
 
     def resembles(self, other: "Scaling") -> bool:
         """Say whether data that `other` standardises are still well scaled by this map."""

@@ -88,7 +88,8 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         ----------
         X : array-like of shape (n_rows, n_features)
             Numbers on any scale. The built-in network also takes gaps, and a frame's columns of
-            categories or text. A module of your own may take more dimensions.
+            categories or text. A module of your own may take more dimensions, a dict of arrays,
+            graphs, or with `collate` any objects.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
             NaN in one of several targets means that it was not measured. Gross outliers are set
             aside, with a warning.
@@ -109,8 +110,10 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         self
         """
         self._validate_params()
-        device = check_device(self.device)
-        encoder, given = Encoder.fit(type(self), X, y, sample_weight, y_std, tables=self._built_in)
+        device = check_device(self._device)
+        encoder, given = Encoder.fit(
+            type(self), X, y, sample_weight, y_std, self._built_in, self._collates
+        )
         positions = _weighted_positions(count(X), sample_weight)
         outliers, valid = screened(given, validation_rows(encoder, given, X_val, y_val), positions)
         kept, data = given.without(outliers, whole_rows=not self.takes_missing_targets)
@@ -189,6 +192,15 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
     def _built_in(self) -> bool:
         """Whether the network is ours, whose regularisation follows the held-out error."""
         return True
+
+    @property
+    def _collates(self) -> bool:
+        """Whether the user has a function for the rows, which then need not be numbers."""
+        return False
+
+    @property
+    def _device(self) -> str | torch.device:
+        return self.device
 
     @property
     def takes_missing_targets(self) -> bool:

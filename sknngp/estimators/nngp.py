@@ -1,6 +1,6 @@
 """A dropout network as a Gaussian process."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
@@ -31,9 +31,19 @@ class NNGPRegressor(ModuleRegressor):
     Parameters
     ----------
     module : torch module, module class or skorch net, optional
-        Your own network, with dropout layers. It is copied, never changed. An instance starts
-        each fit from its own weights; a class, or any function, is called with no arguments.
-        A skorch net is trained by its own settings, not those below.
+        Your own network. It is copied, never changed. An instance starts each fit from its own
+        weights; a class, or any function, is called with no arguments. A skorch net is trained
+        by its own settings, not those below.
+    collate : callable, optional
+        Takes a list of rows of X, which may then be any objects, and returns the module's input.
+        A dict of arrays and PyTorch Geometric's graphs need none.
+    output : str, int or callable, optional
+        The name or the position of the targets in the module's result, or a function that takes
+        them from it. By default a tensor itself, the first of a tuple, or ``logits``.
+    dropout_layers : list of str, optional
+        The layers to mask in the kernel, by their names in ``module.named_modules()``: the output
+        of a dropout layer, or the input of any other. By default the dropout layers, or if there
+        are none the last two linear layers.
     members : {"auto", "network"}, default="auto"
         "auto" stacks the default network with the Gaussian processes that suit the table.
         "network" is the paper's model alone, whose mean is the network with dropout off. So is
@@ -53,8 +63,8 @@ class NNGPRegressor(ModuleRegressor):
         The built-in network's rate in training, which may be 0. "auto" falls from about 0.3
         at 100 rows to 0 at 1,000, and is lower for smooth data.
     inference_dropout : float, optional
-        The rate of every dropout layer in the kernel. By default each layer's own rate, or
-        0.1 if those are all 0.
+        The rate of every mask in the kernel. By default each layer's own rate, or
+        0.1 where there is none.
     covariance : {"linearized", "sampled"}, default="linearized"
         "sampled" is the paper's estimate from `n_passes` masks. "linearized" is its limit for
         infinitely many passes, to first order, from one forward and one backward pass.
@@ -112,6 +122,7 @@ class NNGPRegressor(ModuleRegressor):
         The positions in X of rows with a label that was set aside as a gross outlier.
     X_train_ : ndarray
         The training rows, which are the default anchors. Any categories and gaps are encoded.
+        Rows that are objects are in its field "object".
     history_ : list of dict
         skorch's record of each epoch of the final network.
     n_features_in_ : int
@@ -131,6 +142,7 @@ class NNGPRegressor(ModuleRegressor):
     members: Literal["auto", "network"] = "auto"
     dropout: float | Literal["auto"] = "auto"
     inference_dropout: float | None = None
+    dropout_layers: Sequence[str] | None = None
     covariance: Literal["linearized", "sampled"] = "linearized"
     n_passes: int = 256
 
@@ -138,14 +150,16 @@ class NNGPRegressor(ModuleRegressor):
         "members": [StrOptions({"auto", "network"})],
         "dropout": [Interval(Real, 0, 1, closed="left"), StrOptions({"auto"})],
         "inference_dropout": [Interval(Real, 0, 1, closed="neither"), None],
+        "dropout_layers": [list, tuple, None],
         "covariance": [StrOptions({"linearized", "sampled"})],
         "n_passes": [Interval(Integral, 2, None, closed="left")],
     }
 
     def _network(self, device: torch.device) -> Network | TrainedNetwork:
-        kernel: Any = partial(LinearizedKernel, rate=self.inference_dropout)
+        masks: dict[str, Any] = {"rate": self.inference_dropout, "layers": self.dropout_layers}
+        kernel: Any = partial(LinearizedKernel, **masks)
         if self.covariance == "sampled":
-            kernel = partial(SampledKernel, rate=self.inference_dropout, n_passes=self.n_passes)
+            kernel = partial(SampledKernel, n_passes=self.n_passes, **masks)
         inference = self._inference(kernel, NetworkProcess, device, self.heteroscedastic)
         return self._squared_error_network(inference, self.dropout)
 

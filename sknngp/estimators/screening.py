@@ -8,7 +8,7 @@ import numpy as np
 from sknngp.data.encoder import Encoder
 from sknngp.data.labelled import Labelled
 from sknngp.data.outliers import OutlierWarning, gross_outliers
-from sknngp.data.rows import Rows, row_keys
+from sknngp.data.rows import Rows, is_records, mix, row_keys
 
 
 def validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) -> Labelled | None:
@@ -19,7 +19,7 @@ def validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) ->
         return None
     valid = encoder.labelled(X, y, "y_val")
     _check_alike(data.X, valid.X)
-    new, old = (row_keys(np.c_[part.X.reshape(len(part.y), -1), part.y]) for part in (valid, data))
+    new, old = (mix(row_keys(part.X)) ^ row_keys(part.y) for part in (valid, data))
     seen = np.isin(new, old)
     if seen.mean() > 0.5:
         raise ValueError(
@@ -61,7 +61,7 @@ def _worst(y: np.ndarray, outliers: np.ndarray) -> np.ndarray:
 
 def _check_alike(X: np.ndarray, X_val: np.ndarray) -> None:
     """Refuse validation rows that are plainly on another scale, which would ruin the std."""
-    if len(X) >= 20:
+    if len(X) >= 20 and not is_records(X):
         spread, gap = np.ptp(X, axis=0), np.abs(np.median(X_val, axis=0) - np.median(X, axis=0))
         if np.mean((gap > 3 * spread) & (spread > 0)) > 0.25:
             raise ValueError(

@@ -8,6 +8,7 @@ from skactiveml.regressor import SklearnRegressor
 from skactiveml.utils import MISSING_LABEL, is_labeled
 from sklearn.utils import check_scalar
 
+from sknngp.nn.seeding import full_precision
 from sknngp.selection import BatchQuery
 from sknngp.selection.rules import Rule
 from sknngp.selection.select import make_rule, pick
@@ -117,6 +118,7 @@ class NNGPStrategy(SingleAnnotatorPoolQueryStrategy):
         return model.fit(X[known], y[known].astype(float), **params)
 
 
+@full_precision()
 def _utilities(rule: Rule, positions: np.ndarray) -> np.ndarray:
     """Return every candidate's utility before each pick; the pick has the largest."""
     inputs = rule.pool.inputs(np.arange(len(rule.pool)))

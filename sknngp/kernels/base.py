@@ -11,13 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sknngp.data.rows import rows_in_memory, slices
+from sknngp.data.rows import is_records, rows_in_memory, slices, width
 from sknngp.kernels.sketch import Sketch
-from sknngp.nn.modules import as_columns, dtype_of, hooked
+from sknngp.nn.calling import Calling, Inputs
+from sknngp.nn.modules import as_inputs, copied, dtype_of, frozen, hooked
+from sknngp.nn.seeding import full_precision
 
 # On a CPU, chunks of about this size stay in cache.
 _CPU_CHUNK_ROWS = 1024
 _GPU_CHUNK_ROWS = 65_536
+# A network with more parameters than this would be too slow in float64.
+_MOST_DOUBLED = 1_000_000
 
 
 class _Private(threading.local):
@@ -37,43 +41,45 @@ class Kernel(ABC):
     kernel is kept on the CPU; `to` makes a private copy to compute with.
     """
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module = copy.deepcopy(module).cpu().eval().requires_grad_(False)
-        self.module.zero_grad()
+    differentiates = recomputes = False
+    """Whether the module takes gradients itself, and whether it runs parts again for them."""
+
+    def __init__(self, module: nn.Module, calling: Calling) -> None:
+        self.module, self.calling = frozen(module), calling
         self.device = torch.device("cpu")
         self.dtype = dtype_of(self.module)
 
     @abstractmethod
-    def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def evaluate(self, x: Inputs) -> tuple[Tensor, Tensor]:
         """Return the output, (n_rows, n_outputs), and φ, (n_rows, n_targets, any width)."""
 
-    def output(self, x: Tensor) -> Tensor:
+    def output(self, x: Inputs) -> Tensor:
         """Return the deterministic network's output, of shape (n_rows, n_outputs)."""
-        with torch.no_grad():
-            return as_columns(self.module(x), len(x))
+        with torch.inference_mode(False), torch.no_grad(), full_precision():
+            return self.calling(self.module, x)
 
-    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, x: Inputs) -> tuple[Tensor, Tensor]:
         """Return `evaluate`, with the features sketched down to `width`."""
-        output, features = self.evaluate(x)
+        with torch.inference_mode(False), full_precision():
+            output, features = self.evaluate(x)
         return output, self.sketch(features)
 
-    def finish(self, probe: Tensor, max_width: int, rng: np.random.Generator) -> None:
+    def finish(self, probe: np.ndarray, max_width: int, rng: np.random.Generator) -> None:
         """Measure the network on a few rows, and check that it treats each row alone."""
-        probe = probe.to(self.dtype)
-        sizes: list[int] = []
+        kernel, sizes = self.to("cpu", self.dtype), [width(probe) * len(probe)]
 
         def record(layer: nn.Module, inputs: tuple, output: object) -> None:
             if isinstance(output, Tensor):
                 sizes.append(output.numel())
 
-        with hooked(self.module.modules(), record):
-            self.output(probe.clone())
-        features = self.evaluate(probe.clone())[1]
+        with hooked(kernel.module.modules(), record):
+            kernel.output(kernel.tensor(probe))
+        features = kernel.evaluate(kernel.tensor(probe))[1]
         self.n_targets = features.shape[1]
         self.sketch = Sketch(features.shape[2], max_width, rng)
         self.width = self.sketch.width
         # Activations, their gradients and the features, in float64.
-        self.row_bytes = 16 * ((sum(sizes) + 2 * features.numel()) // len(probe) + probe[0].numel())
+        self.row_bytes = 16 * ((sum(sizes) + 2 * features.numel()) // len(probe))
         self.finest_dtype = torch.float64 if self._runs_in_float64(probe) else self.dtype
         self._check_rows_are_independent(probe)
 
@@ -84,9 +90,8 @@ class Kernel(ABC):
         # A small network takes longer to copy than to run. A GPU's memory is given back.
         copies = _PRIVATE.copies.setdefault(self.module, {}) if kernel.device.type == "cpu" else {}
         if kernel.dtype not in copies:
-            with torch.inference_mode(False):
-                copies[kernel.dtype] = copy.deepcopy(self.module).to(kernel.device, kernel.dtype)
-        kernel.module = copies[kernel.dtype].eval()
+            copies[kernel.dtype] = self._private(kernel.device, kernel.dtype)
+        kernel.module = copies[kernel.dtype]
         return kernel
 
     def chunks(self, n_rows: int) -> Iterator[slice]:
@@ -94,34 +99,47 @@ class Kernel(ABC):
         limit = _CPU_CHUNK_ROWS if self.device.type == "cpu" else _GPU_CHUNK_ROWS
         return slices(n_rows, min(limit, rows_in_memory(self.row_bytes)))
 
-    def tensor(self, inputs: np.ndarray | Tensor) -> Tensor:
-        """Return a copy of the inputs that the network can take, and may write to."""
-        with torch.inference_mode(False):
-            return torch.asarray(inputs, dtype=self.dtype, device=self.device, copy=True)
+    def tensor(self, inputs: np.ndarray) -> Inputs:
+        """Return the inputs as the network takes them, in a copy that it may write to."""
+        return as_inputs(inputs, self.module)
 
-    def _runs_in_float64(self, probe: Tensor) -> bool:
-        # Float64 keeps a row's result the same whatever rows share its chunk. A forward
-        # method with float32 written into it cannot have that.
+    def _private(self, device: torch.device, dtype: torch.dtype) -> nn.Module:
+        with torch.inference_mode(False):
+            module = copied(self.module).to(device).eval().requires_grad_(self.recomputes)
+            # Unlike `to`, this leaves complex weights complex.
+            module = module if dtype == self.dtype else module.double()
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase):  # cuDNN has no backward pass in eval mode.
+                layer.train().dropout = 0.0
+        return module
+
+    def _runs_in_float64(self, probe: np.ndarray) -> bool:
+        # Float64 keeps a row's result the same whatever rows share its chunk. A forward method
+        # with float32 written into it cannot have that, nor can the tensors inside objects.
+        if is_records(probe) or sum(p.numel() for p in self.module.parameters()) > _MOST_DOUBLED:
+            return False
         try:
-            self.to("cpu", torch.float64)(probe.to(torch.float64, copy=True))
-        except RuntimeError:
+            (kernel := self.to("cpu", torch.float64))(kernel.tensor(probe))
+        except (RuntimeError, ValueError):
             return False
         return True
 
-    def _check_rows_are_independent(self, probe: Tensor) -> None:
+    def _check_rows_are_independent(self, probe: np.ndarray) -> None:
         kernel = self.to("cpu")
-        rows = torch.arange(len(probe) - 1, 0, -1)
-        together, apart = kernel(kernel.tensor(probe)), kernel(kernel.tensor(probe[rows]))
+        together = kernel(kernel.tensor(probe))
         if not all(result.isfinite().all() for result in together):
             raise ValueError("The module's output or its gradient holds NaN or infinity.")
         tolerance = torch.finfo(kernel.dtype).eps ** 0.4
-        for whole, part in zip(together, apart, strict=True):
-            if (whole[rows] - part).abs().max() > tolerance * whole.abs().max() + 1e-7:
-                raise ValueError(
-                    "In eval mode the module's result for a row changes between calls or with "
-                    "the other rows. Use nn.Dropout layers rather than F.dropout, BatchNorm with "
-                    "track_running_stats=True, and keep the rows in order along the first axis."
-                )
+        # Objects are padded differently in each batch, so each end of the probe is tried alone.
+        for rows in [list(range(len(probe) - 1, 0, -1)), *[[0], [-1]] * is_records(probe)]:
+            for whole, part in zip(together, kernel(kernel.tensor(probe[rows])), strict=True):
+                if (whole[rows] - part).abs().max() > tolerance * whole.abs().max() + 1e-7:
+                    raise ValueError(
+                        "In eval mode the module's result for a row changes between calls or with "
+                        "the other rows. Use nn.Dropout layers rather than F.dropout, and "
+                        "BatchNorm with track_running_stats=True; keep the rows in order along "
+                        "the first axis; and pad on the right, with a mask."
+                    )
 
 
 def centred(draws: list[Tensor]) -> Tensor:

@@ -7,6 +7,7 @@ from torch.nn.functional import pad
 
 from sknngp.kernels.base import Kernel
 from sknngp.nn.bayesian import GaussianNetwork
+from sknngp.nn.calling import Calling, Inputs
 from sknngp.nn.modules import hooked
 
 
@@ -14,24 +15,29 @@ class _HeadKernel(Kernel):
     """A kernel that needs nothing but the network."""
 
     def __init__(
-        self, module: nn.Module, probe: Tensor, max_width: int, rng: np.random.Generator
+        self,
+        module: nn.Module,
+        probe: np.ndarray,
+        calling: Calling,
+        max_width: int,
+        rng: np.random.Generator,
     ) -> None:
-        super().__init__(module)
+        super().__init__(module, calling)
         self.finish(probe, max_width, rng)
 
 
 class LastLayerKernel(_HeadKernel):
     """φ(x) is the input of the last ``nn.Linear`` that the network calls, and a constant."""
 
-    def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def evaluate(self, x: Inputs) -> tuple[Tensor, Tensor]:
         inputs: list[Tensor] = []
         layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
-        with hooked(layers, lambda layer, args, output: inputs.append(args[0])):
+        with hooked(layers, lambda layer, args, output: inputs.append(args[0].detach())):
             output = self.output(x)
         if not inputs or inputs[-1].ndim != 2 or len(inputs[-1]) != len(x):
             raise ValueError(
                 "A neural linear model needs a module that ends in an nn.Linear layer whose "
-                "input has shape (rows, units)."
+                "input has shape (rows, units). NNGPRegressor takes others too."
             )
         features = pad(inputs[-1], (0, 1), value=1.0)
         return output, features[:, None].expand(-1, output.shape[1], -1)

@@ -1,11 +1,16 @@
 """The paper's Monte Carlo covariance over dropout masks."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sknngp.data.rows import mix
 from sknngp.kernels.base import centred
 from sknngp.kernels.dropout import DropoutKernel
+from sknngp.nn.calling import Calling, Inputs
 
 
 class SampledKernel(DropoutKernel):
@@ -14,26 +19,27 @@ class SampledKernel(DropoutKernel):
     def __init__(
         self,
         module: nn.Module,
-        probe: Tensor,
+        probe: np.ndarray,
+        calling: Calling,
         rate: float | None,
+        layers: Sequence[str] | None,
         n_passes: int,
         max_width: int,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(module, probe, rate)
-        self.kept = [
-            torch.from_numpy(rng.random((n_passes, *site.mask_shape)) >= site.rate)
-            for site in self.sites
-        ]
+        super().__init__(module, calling, probe, rate, layers)
+        self.salts = rng.integers(2**64, size=n_passes, dtype=np.uint64)
         self.finish(probe, max_width, rng)
 
-    def evaluate(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        masks = [
-            kept.to(x) / (1 - site.rate) for kept, site in zip(self.kept, self.sites, strict=True)
-        ]
-        with torch.no_grad():
-            passes = [
-                self.masked(x.clone(), one_pass.__getitem__)
-                for one_pass in zip(*masks, strict=True)
-            ]
+    def evaluate(self, x: Inputs) -> tuple[Tensor, Tensor]:
+        passes = []
+        for salt in self.salts:
+            own = x.clone() if isinstance(x, Tensor) else x
+            with torch.no_grad(), self.masked(own, partial(self._mask, salt)) as output:
+                passes.append(output)
         return self.output(x), centred(passes)
+
+    def _mask(self, salt: np.uint64, number: int, shape: tuple[int, ...], h: Tensor) -> Tensor:
+        site = self.sites[number]
+        kept = mix(site.keys(shape, number)[None] ^ salt) >= np.uint64(site.rate * 2**64)
+        return torch.from_numpy(kept).to(h) / (1 - site.rate)

@@ -7,6 +7,7 @@ from torch.func import functional_call
 
 from sknngp.kernels.base import Kernel, centred
 from sknngp.nn.bayesian import MeanFieldLinear
+from sknngp.nn.calling import Calling
 
 
 class WeightDrawKernel(Kernel):
@@ -15,12 +16,13 @@ class WeightDrawKernel(Kernel):
     def __init__(
         self,
         module: nn.Module,
-        probe: Tensor,
+        probe: np.ndarray,
+        calling: Calling,
         n_draws: int,
         max_width: int,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(module)
+        super().__init__(module, calling)
         layers = {
             f"{name}.loc": layer
             for name, layer in self.module.named_modules()

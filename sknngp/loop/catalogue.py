@@ -1,19 +1,22 @@
 """The pool, and where the store's rows stand in it."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sknngp.data.containers import check_same_order, concatenate, like, select
-from sknngp.data.rows import Rows, column_names, count, sliceable
+from sknngp.data.rows import Rows, column_names, count, sliceable, slices
 from sknngp.loop.cells import MOST_CELLS, Inputs, inputs_of, row_shape, rows_from
 from sknngp.loop.database import StoreError
 from sknngp.loop.fingerprint import fingerprint
 from sknngp.loop.ledger import Layout, Ledger, Row
 from sknngp.loop.matching import Ids, Tolerance, as_ids, fills_gap, is_shifted
 from sknngp.loop.store import Draft
+
+_ROWS_AT_ONCE = 256
 
 
 class Catalogue:
@@ -220,9 +223,7 @@ class Catalogue:
         """Refuse a row in use that differs, and take such a candidate out of `found`."""
         numbers, tolerance, news = sorted(found, key=found.__getitem__), None, {}
         positions = np.array([found[number] for number in numbers], dtype=np.intp)
-        for number, now in zip(
-            numbers, inputs_of(self._stored_part(self.X), positions), strict=True
-        ):
+        for number, now in zip(numbers, self._each(positions), strict=True):
             row = rows[number]
             stored = json.loads(row.inputs or "null")
             if stored is not None and stored != now:
@@ -238,6 +239,11 @@ class Catalogue:
             if stored is None or (stored != now and fills_gap(stored, now)):
                 news[number] = now
         return news
+
+    def _each(self, positions: np.ndarray) -> Iterator[Inputs]:
+        """Yield the inputs of the pool's rows, without holding them all at once."""
+        for part in slices(len(positions), _ROWS_AT_ONCE):
+            yield from self.inputs(self.X, positions[part])
 
     def _difference(
         self, row: Row, position: int, stored: Inputs, now: Inputs, tolerance: Tolerance

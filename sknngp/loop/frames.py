@@ -73,6 +73,7 @@ def frame_of(ledger: Ledger, positions: Mapping[int, int]) -> pd.DataFrame:
     ]
     rows, names = [row for _, row, _ in lines], Columns.of(ledger)
     cells = [json.loads(row.inputs or "[]") for row in rows]
+    cells = [[each] if isinstance(each, str) else each for each in cells]
     labels = as_array([measurement.label for _, _, measurement in lines], ledger.n_targets)
     front = {names.position: pd.array([position for position, _, _ in lines], dtype="Int64")}
     if names.id is not None and names.id not in names.inputs:

@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 from tqdm.auto import tqdm
 
+from sknngp.data.objects import holds_objects
 from sknngp.data.rows import Rows, column_names, count, sliceable
 from sknngp.loop.arguments import (
     as_query,
@@ -29,6 +30,7 @@ from sknngp.loop.frames import Columns, frame_of
 from sknngp.loop.inbox import Inbox
 from sknngp.loop.labels import Labels
 from sknngp.loop.leases import Lease
+from sknngp.loop.object_catalogue import ObjectCatalogue
 from sknngp.loop.prices import Prices
 from sknngp.loop.run import Run
 from sknngp.loop.sheets import Sheet
@@ -49,7 +51,8 @@ class ActiveLearner:
     query : BatchQuery, or a Pipeline that ends in one
         The model, the batch size and the strategy. It is cloned.
     X_pool : array-like, memory map or Space
-        All the rows that could be labelled, or the region that they are drawn from.
+        All the rows that could be labelled, or the region that they are drawn from. For a module
+        of your own they may be a dict of arrays, or a list or data set of objects.
     store : path, optional
         An SQLite file to which each label is committed as it arrives, with its row. Opening it
         again resumes the campaign. Without it the labels live in memory only.
@@ -112,7 +115,8 @@ class ActiveLearner:
             check_pair(X_initial, y_initial, "initial"),
             check_pair(X_test, y_test, "test"),
         )
-        self._catalogue = Catalogue(space.empty() if space else X_pool, ids)
+        kind = ObjectCatalogue if holds_objects(X_pool) else Catalogue
+        self._catalogue = kind(space.empty() if space else X_pool, ids)
         self._campaign = Campaign(self._catalogue, store, initial, test and test[1])
         test = test and (
             self._catalogue.for_model(self._catalogue.conformed(test[0], "X_test")),

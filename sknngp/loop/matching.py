@@ -60,6 +60,8 @@ def is_shifted(stored: Cells, now: Cells, neighbours: Iterable[Inputs]) -> bool:
 
 def fills_gap(stored: Inputs, now: Inputs) -> bool:
     """Say whether the row now has a value that the store lacks."""
+    if isinstance(stored, str) or isinstance(now, str):
+        return False
     return any(old is None and new is not None for old, new in zip(stored, now, strict=True))
 
 

@@ -3,13 +3,14 @@
 import copy
 import pickle
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
+from sknngp.data.objects import objects_in
 from sknngp.data.rows import Rows, take
 from sknngp.loop.labels import Labels
 
@@ -82,8 +83,10 @@ def make_call(call: Call) -> tuple[int, Outcome]:
 
 
 def row_at(pool: Rows, position: int) -> Any:
-    """Return a copy of one row: an array, a pandas Series, or a dict from a polars frame."""
+    """Return a copy of one row: an array or object, a pandas Series, or a dict of its entries."""
     rows = take(pool, np.array([position]))
+    if isinstance(rows, Mapping):
+        rows = objects_in(rows)
     if hasattr(rows, "iloc"):
         # Without this, a frame of integer and float columns gives a row of floats.
         return (rows if rows.dtypes.nunique() == 1 else rows.astype(object)).iloc[0]

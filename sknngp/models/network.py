@@ -6,13 +6,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sknngp._progress import Progress
 from sknngp.data.folds import Seen
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import thinned
+from sknngp.data.rows import is_records, row_keys, thinned
 from sknngp.data.scaling import Scaling, Scalings
 from sknngp.models.belief import HeldOut, Task, mean_squares
 from sknngp.models.network_belief import Inference, NetworkBelief, Trial, probe_rows
@@ -29,18 +28,21 @@ _FEWEST_NEW_ROWS = 50
 _SNAPSHOT_ROWS = 10_000
 
 
+def _standard(data: Labelled) -> Scalings:
+    return Scalings(Scaling.of(data.X), Scaling.of(data.y))
+
+
 @dataclass(frozen=True)
 class Network:
     """Trains one network per fold. The last of them then trains on, with all the rows.
 
     `trainer` starts a new network, from the weights of a module if it is given one.
-    `start` is the belief of an earlier fit to go on from.
+    `scalings` gives those for some data. `start` is the belief of an earlier fit to go on from.
     """
 
     trainer: Callable[[Setting, nn.Module | None], Trainer]
     inference: Inference
-    scale_inputs: Callable[[np.ndarray], Scaling] = Scaling.of
-    scale_targets: Callable[[np.ndarray], Scaling] = Scaling.of
+    scalings: Callable[[Labelled], Scalings] = _standard
     start: NetworkBelief | None = None
 
     def fit(self, task: Task) -> NetworkBelief:
@@ -65,14 +67,14 @@ class Network:
 
     def resuming(self, earlier: NetworkBelief, data: Labelled) -> Self:
         """Go on from an earlier fit, unless the data are now on quite another scale."""
-        old, new = earlier.process.network.scalings, self._scalings(data)
+        old, new = earlier.process.network.scalings, self.scalings(data)
         alike = earlier.seen is not None and old.x.resembles(new.x) and old.y.resembles(new.y)
         return replace(self, start=earlier) if alike else self
 
     def eligible(self, data: Labelled) -> np.ndarray:
         """Return a mask of the rows to hold out from: the new ones, if there are enough."""
         new = self._new_rows(data)
-        enough = self.start is None or len(np.unique(data.X[new], axis=0)) >= _FEWEST_NEW_ROWS
+        enough = self.start is None or len(np.unique(row_keys(data.X[new]))) >= _FEWEST_NEW_ROWS
         return new if enough else np.ones_like(new)
 
     def goes_on(self, data: Labelled, folds: list[np.ndarray]) -> bool:
@@ -89,7 +91,7 @@ class Network:
     def _scalings(self, data: Labelled) -> Scalings:
         if self.start is not None:
             return self.start.process.network.scalings
-        return Scalings(self.scale_inputs(data.X), self.scale_targets(data.y))
+        return self.scalings(data)
 
     def _train_folds(
         self, task: Task, scalings: Scalings, warm: bool, stretches: list[Progress]
@@ -111,11 +113,13 @@ class Network:
         device, probe = self.inference.device, scalings.x.apply(probe_rows(task.data.X))
         reseed(task.seed + number, device)
         weights = self.start.process.network.kernel.module if self.start and warm else None
-        setting = Setting(len(task.data.y), probe.shape[1:], scalings, device)
+        setting = Setting(
+            len(task.data.y), probe.shape[1:], scalings, device, self.inference.calling
+        )
         trainer = self.trainer(setting, weights)
         module = self.inference.scaled(trainer.module, scalings, task).kernel.module
         standardised = scalings.y.mean.any() or (scalings.y.scale != 1).any()
-        if standardised and bounds_output(module, torch.from_numpy(probe)):
+        if standardised and bounds_output(module, self.inference.calling, probe):
             raise ValueError(
                 "The module ends in a bounded activation, so it cannot reach standardised "
                 "targets. Remove it, or set scale_targets=False."
@@ -139,16 +143,22 @@ class Network:
 
 @dataclass(frozen=True)
 class TrainedNetwork:
-    """A network that is trained already. Its inputs and outputs are not scaled."""
+    """A network that is trained already. Its inputs and outputs are not scaled.
+
+    `check` is given a few rows of a plain array, and may refuse the network.
+    """
 
     module: nn.Module
     inference: Inference
+    check: Callable[[Tensor], None] | None = None
 
     def fit(self, task: Task) -> NetworkBelief:
         """Condition the network's kernel on the rows, and calibrate it."""
         data = task.data
         scalings = Scalings(Scaling.identity(data.X), Scaling.identity(data.y))
         network = self.inference.scaled(self.module, scalings, task)
+        if self.check is not None and not is_records(data.X):
+            self.check(network.kernel.tensor(probe_rows(data.X)))
         trials = [self.inference.trial(network, data.take(~f), data.take(f)) for f in task.folds]
         return _conclude(self.inference, network, trials, task, data, task.valid)
 

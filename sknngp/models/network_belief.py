@@ -17,6 +17,7 @@ from sknngp.models.belief import Belief, HeldOut, Moments, Task
 from sknngp.models.calibration import Calibration, Curve
 from sknngp.models.process import NetworkProcess
 from sknngp.models.scaled import ScaledNetwork
+from sknngp.nn.calling import Calling
 
 _PROBE_ROWS = 6
 
@@ -103,7 +104,7 @@ class Trial(NamedTuple):
 class Inference:
     """How a trained network becomes a belief.
 
-    `kernel` is called with a module, a few of its inputs and ``rng``.
+    `kernel` is called with a module, a few of its inputs, `calling` and ``rng``.
     """
 
     kernel: Callable[..., Kernel]
@@ -112,11 +113,12 @@ class Inference:
     heteroscedastic: bool
     calibrate: bool
     device: torch.device
+    calling: Calling = field(default_factory=Calling)
 
     def scaled(self, module: nn.Module, scalings: Scalings, task: Task) -> ScaledNetwork:
         """Return a frozen copy of the module with its kernel, or say why it can have none."""
-        probe = torch.from_numpy(scalings.x.apply(probe_rows(task.data.X)))
-        kernel = self.kernel(module, probe, rng=np.random.default_rng(task.seed))
+        probe = scalings.x.apply(probe_rows(task.data.X))
+        kernel = self.kernel(module, probe, self.calling, rng=np.random.default_rng(task.seed))
         if kernel.n_targets != (n_targets := task.data.y.shape[1]):
             raise OutputMismatch(kernel.n_targets, n_targets)
         return ScaledNetwork(kernel, scalings, self.device)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from sknngp.data.labelled import Labelled
+from sknngp.data.objects import summaries
 from sknngp.data.rows import row_keys
 from sknngp.data.scaling import Scaling
 from sknngp.models.doubt import Doubt
@@ -39,8 +40,8 @@ class Suspects(Doubt):
         heights = np.where(outliers[rows], data.y[rows] - centre, 0)
         _, value, counts = np.unique(row_keys(heights), return_inverse=True, return_counts=True)
         kept = np.argsort(counts[value], kind="stable")[:_MOST_ROWS]
-        scaling, radii = Scaling.of(data.X), []
-        points = scaling.apply(data.X).reshape(len(data.X), -1)
+        scaling, radii = Scaling.of(points := summaries(data.X)), []
+        points = scaling.apply(points).reshape(len(points), -1)
         labels = data.measured & ~outliers
         for row in rows[kept]:
             believed = labels[:, outliers[row]].any(axis=1)
@@ -53,5 +54,5 @@ class Suspects(Doubt):
 
     def shapes(self, X: np.ndarray) -> np.ndarray:
         """Return 1 − (distance / radius)², or 0, for each row and suspect."""
-        rows, own = (self.scaling.apply(x).reshape(len(x), -1) for x in (X, self.X))
+        rows, own = (self.scaling.apply(summaries(x)).reshape(len(x), -1) for x in (X, self.X))
         return np.maximum(1 - cdist(rows, own, "sqeuclidean") / self.radii**2, 0)

@@ -1,6 +1,5 @@
 """The networks that an estimator can train. Each builds a new one for a `Setting`."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +9,7 @@ from torch import nn
 
 from sknngp.nn.bayesian import GaussianNetwork, MeanFieldLinear
 from sknngp.nn.mlp import AutoDropout, trunk
+from sknngp.nn.modules import copied
 from sknngp.nn.trainers import Setting
 
 
@@ -48,10 +48,10 @@ class Layers:
         return trunk(setting.input_shape[0], self.sizes, self.activation, self.embedding, **options)
 
 
-def own_module(source: nn.Module | Callable[[], Any], setting: Setting) -> nn.Module:
+def own_module(source: nn.Module | Callable[[], Any], setting: Setting | None = None) -> nn.Module:
     """Return a copy of the user's module, or what their class or function builds."""
     if isinstance(source, nn.Module):
-        module = copy.deepcopy(source)
+        module = copied(source)
         frozen = not any(parameter.requires_grad for parameter in module.parameters())
         return module.requires_grad_(True) if frozen else module
     if not isinstance(module := source(), nn.Module):

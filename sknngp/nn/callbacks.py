@@ -116,6 +116,9 @@ class CountSteps(Callback):
         self.steps = 0
         self.follow(Progress(), 1)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"progress": Progress()}
+
     def follow(self, progress: Progress, n_steps: float) -> None:
         """Spread the next `n_steps` over this stretch of the bar."""
         self.progress, self.first, self.n_steps = progress, self.steps, n_steps

@@ -3,36 +3,19 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-_MASKING = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+from sknngp.data.rows import is_records
+from sknngp.nn.calling import Calling, Inputs
+
 # Operations, by the names of their nodes in torch's graph.
 _NEVER_NEGATIVE = {"Abs", "ClampMin", "Exp", "Relu", "Sigmoid", "Softmax", "Softplus"}
 _SYMMETRIC = {"Hardtanh", "Tanh"}
 _RESHAPING = {"Clone", "Select", "Slice", "Squeeze", "UnsafeView", "Unsqueeze", "View"}
 _STRETCHING = {"Div", "Mul"}
-
-
-def dropout_layers(module: nn.Module) -> dict[str, Any]:
-    """Return the module's dropout layers by name; there must be at least one."""
-    layers = dict(module.named_modules())
-    for name, layer in layers.items():
-        if isinstance(layer, nn.AlphaDropout | nn.FeatureAlphaDropout):
-            raise ValueError(
-                f"The layer {name!r} is alpha dropout, which is not a plain mask. Replace it "
-                "with nn.Dropout."
-            )
-    found = {n: m for n, m in layers.items() if isinstance(m, _MASKING)}
-    if not found:
-        raise ValueError(
-            "The module has no dropout layer, so it has no covariance. Add a torch.nn.Dropout "
-            "after a hidden layer; with p=0 it leaves training unchanged. Calls of F.dropout "
-            "and the dropout argument of recurrent and attention layers do not count."
-        )
-    return found
 
 
 def check_usable(module: nn.Module) -> None:
@@ -43,10 +26,10 @@ def check_usable(module: nn.Module) -> None:
         raise ValueError("The module has lazy layers; call it once on some rows first.")
 
 
-def bounds_output(module: nn.Module, x: Tensor) -> bool:
+def bounds_output(module: nn.Module, calling: Calling, rows: np.ndarray) -> bool:
     """Say whether the module ends in an operation that keeps its output from ±1 or below 0."""
     with torch.enable_grad():
-        output = copy.deepcopy(module).requires_grad_(True)(x.to(dtype_of(module), copy=True))
+        output = calling(copied(module).requires_grad_(True), as_inputs(rows, module))
     node, bounding = output.grad_fn, _NEVER_NEGATIVE | _SYMMETRIC
     while node is not None:
         name = node.name().partition("Backward")[0]
@@ -62,19 +45,31 @@ def dtype_of(module: nn.Module) -> torch.dtype:
     return next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
 
 
-def as_columns(output: object, n_rows: int) -> Tensor:
-    """Return a module's output with shape (n_rows, n_outputs)."""
-    if not isinstance(output, Tensor) or output.ndim not in (1, 2) or len(output) != n_rows:
-        got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
-        if got == () and n_rows == 1:  # A forward method that ends in squeeze().
-            return torch.as_tensor(output).reshape(1, 1)
-        if isinstance(output, Tensor) and output.ndim == 1 and n_rows == 1:
-            return output[None]
-        raise ValueError(
-            f"For {n_rows} rows the module must return one tensor of shape ({n_rows},) or "
-            f"({n_rows}, n_targets); got {got}."
-        )
-    return output if output.ndim == 2 else output[:, None]
+def as_inputs(rows: np.ndarray, module: nn.Module) -> Inputs:
+    """Return scaled rows as a new tensor that the module can take, and records as they are."""
+    if is_records(rows):
+        return rows
+    device = next((p.device for p in module.parameters()), None)
+    with torch.inference_mode(False):
+        return torch.tensor(rows, dtype=dtype_of(module), device=device)
+
+
+def copied(module: nn.Module) -> nn.Module:
+    """Return a deep copy. Tensors that are cached, as by weight norm, lose their graph."""
+    cached = [value for layer in module.modules() for value in vars(layer).values()]
+    memo = {id(t): t.detach().clone() for t in cached if isinstance(t, Tensor) and not t.is_leaf}
+    with torch.inference_mode(False):
+        return copy.deepcopy(module, memo)
+
+
+def frozen(module: nn.Module) -> nn.Module:
+    """Return a copy on the CPU, in eval mode, with no gradients."""
+    module = copied(module).cpu().eval().requires_grad_(False)
+    module.zero_grad()
+    for layer in module.modules():
+        if isinstance(layer, nn.TransformerEncoder):  # Nested tensors take no masks.
+            layer.use_nested_tensor = False
+    return module
 
 
 @contextmanager

@@ -5,16 +5,12 @@ from typing import Any
 
 import torch
 from skorch import NeuralNetRegressor
-from skorch.callbacks import EarlyStopping
 from skorch.dataset import Dataset
 from skorch.utils import TeeGenerator
 from torch import Tensor
 
-from sknngp.nn.modules import as_columns
-
-
-class _OutOfSteps(Exception):
-    pass
+from sknngp.nn.calling import Calling, Inputs
+from sknngp.nn.epochs import OutOfSteps
 
 
 class Batches:
@@ -24,16 +20,20 @@ class Batches:
         self.dataset, self.net = dataset, net
         self.n_batches = -(-len(dataset) // batch_size)
 
-    def __iter__(self) -> Iterator[tuple[Tensor | dict[str, Tensor], Tensor]]:
+    def __iter__(self) -> Iterator[tuple[Inputs | dict[str, Inputs], Tensor]]:
         X, y = self.dataset.X, self.dataset.y
         order = torch.randperm(len(y)) if self.net else torch.arange(len(y))
         for rows in order.to(y.device).tensor_split(self.n_batches):
             if self.net and self.net.steps_left <= 0:
                 return
             if isinstance(X, dict):
-                yield {k: v.index_select(0, rows) for k, v in X.items()}, y.index_select(0, rows)
+                yield {k: _at(v, rows) for k, v in X.items()}, y.index_select(0, rows)
             else:
-                yield X.index_select(0, rows), y.index_select(0, rows)
+                yield _at(X, rows), y.index_select(0, rows)
+
+
+def _at(x: Inputs, rows: Tensor) -> Inputs:
+    return x.index_select(0, rows) if isinstance(x, Tensor) else x[rows.cpu().numpy()]
 
 
 class StepNet(NeuralNetRegressor):
@@ -50,6 +50,7 @@ class StepNet(NeuralNetRegressor):
     """Whether some labels are NaN. Those add nothing to the loss."""
     unseen: Dataset = None
     """Rows that the network has not trained on, if there are any."""
+    calling: Calling
     y_mean: Tensor
     y_scale: Tensor
     snapshot: Callable[[], Any]
@@ -60,7 +61,7 @@ class StepNet(NeuralNetRegressor):
 
     def on_epoch_begin(self, net: "StepNet", **kwargs: Any) -> None:
         if self.steps_left <= 0:
-            raise _OutOfSteps
+            raise OutOfSteps
         super().on_epoch_begin(net, **kwargs)
 
     def on_batch_end(self, net: "StepNet", training: bool = False, **kwargs: Any) -> None:
@@ -79,9 +80,9 @@ class StepNet(NeuralNetRegressor):
         if self.module_.training != training:
             self.module_.train(training)
 
-    def infer(self, x: Tensor | dict[str, Tensor], **fit_params: Any) -> Tensor:
+    def infer(self, x: Inputs | dict[str, Inputs], **fit_params: Any) -> Tensor:
         x = x["x"] if isinstance(x, dict) else x
-        return as_columns(self.module_(x), len(x))
+        return self.calling(self.module_, x)
 
     def predict(self, X: Any) -> Any:
         """Return the mean in the target's units."""
@@ -111,19 +112,3 @@ class StepNet(NeuralNetRegressor):
             X, losses = X["x"], losses * X["weight"][:, None]
         penalty = self.criterion_.penalty(self.module_, X, y, self.n_rows) if training else None
         return losses.mean() if penalty is None else losses.mean() + penalty
-
-
-def run_epochs(net: NeuralNetRegressor, train: Dataset, valid: Dataset | None, epochs: int) -> None:
-    """Do what ``net.partial_fit`` does, except that Ctrl-C gets through."""
-    net.train_split = None if valid is None else lambda dataset, *_, **__: (dataset, valid)
-    net.notify("on_train_begin", X=train, y=None)
-    try:
-        net.fit_loop(train, epochs=epochs)
-    except _OutOfSteps:
-        pass
-    except KeyboardInterrupt:
-        # skorch's own early stopping is a KeyboardInterrupt too.
-        stoppers = [c for _, c in net.callbacks_ if isinstance(c, EarlyStopping)]
-        if not any(stopper.misses_ >= stopper.patience for stopper in stoppers):
-            raise
-    net.notify("on_train_end", X=train, y=None)

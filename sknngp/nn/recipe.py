@@ -32,7 +32,7 @@ class TrainingParameters:
     stop_check_steps: int = 100
     stop_tolerance: float = 0.01
     stop_warnings: int = 3
-    callbacks: list[Any] | None = None
+    callbacks: list[Any] | Literal["disable"] | None = None
 
     _parameter_constraints: ClassVar[dict] = {
         "max_steps": [_COUNT, _AUTO],
@@ -48,7 +48,7 @@ class TrainingParameters:
         "stop_check_steps": [_COUNT],
         "stop_tolerance": [_NOT_NEGATIVE],
         "stop_warnings": [Interval(Integral, 0, None, closed="left")],
-        "callbacks": [list, None],
+        "callbacks": [list, StrOptions({"disable"}), None],
     }
 
 

@@ -1,4 +1,4 @@
-"""Borrowing torch's global generators for one fit."""
+"""Borrowing torch's global generators and modes for one fit."""
 
 import threading
 from collections.abc import Iterator
@@ -21,8 +21,16 @@ def seeded_training(seed: int, device: torch.device) -> Iterator[None]:
         torch.random.fork_rng(devices=gpus, device_type="cuda"),
         torch.inference_mode(False),
         torch.enable_grad(),
+        full_precision(),
     ):
         reseed(seed, device)
+        yield
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Switch off any ``torch.autocast`` of the caller's, whose rounding would swamp a posterior."""
+    with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
         yield
 
 

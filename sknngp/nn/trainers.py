@@ -1,25 +1,28 @@
 """Training one network in cycles: by a `Recipe`, or by the user's own skorch net."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from sklearn.base import clone
 from skorch import NeuralNet
 from skorch.callbacks import LRScheduler
 from skorch.dataset import Dataset
 from torch import nn
-from torch.utils.data import WeightedRandomSampler
+from torch.utils.data import DataLoader, WeightedRandomSampler
 
 from sknngp._progress import Progress
 from sknngp.data.labelled import Labelled
+from sknngp.data.rows import is_records
 from sknngp.data.scaling import Scalings
 from sknngp.nn.callbacks import CountSteps, FollowNoise, Penalties, Schedule, StopAfterWarnings
-from sknngp.nn.modules import dtype_of
-from sknngp.nn.net import StepNet, run_epochs
+from sknngp.nn.calling import Calling, arguments
+from sknngp.nn.epochs import Unpickled, run_epochs
+from sknngp.nn.modules import as_inputs, dtype_of, frozen
+from sknngp.nn.net import StepNet
+from sknngp.nn.own_net import Examples, cloned, splits_itself
 from sknngp.nn.recipe import Recipe
 
 
@@ -31,6 +34,7 @@ class Setting:
     input_shape: tuple[int, ...]
     scalings: Scalings
     device: torch.device
+    calling: Calling
 
     @property
     def n_targets(self) -> int:
@@ -58,7 +62,7 @@ class Trainer(ABC):
 
         `snapshot` gives callbacks the estimator in its present state.
         """
-        self.net.snapshot = snapshot
+        self.net.snapshot = Unpickled(snapshot)
         self.counter.follow(progress, share * self.budget)
         self._train(train, valid, share, unseen)
 
@@ -91,7 +95,7 @@ class RecipeTrainer(Trainer):
         self.budget, self.recipe, self.setting = recipe.steps(n_rows), recipe, setting
         self.counter, self.planned = CountSteps(), 0
         decay, batch_size = recipe.decay(n_rows), recipe.rows_per_batch(n_rows)
-        theirs = list(recipe.callbacks or [])
+        theirs = self.theirs = recipe.callbacks if isinstance(recipe.callbacks, list) else []
         follow = FollowNoise(decay if recipe.weight_decay == "auto" else None)
         ours = [Penalties(recipe.l2), self.counter, follow]
         if recipe.early_stopping:
@@ -101,7 +105,7 @@ class RecipeTrainer(Trainer):
         self.net = StepNet(
             module.train(),
             criterion=objective,
-            optimizer=lambda _, lr: _adamw(module, lr, decay),
+            optimizer=partial(_adamw, module, decay),
             lr=recipe.peak_rate,
             batch_size=batch_size,
             max_epochs=-(-self.budget // -(-n_rows // batch_size)),
@@ -110,6 +114,7 @@ class RecipeTrainer(Trainer):
             verbose=0,
             device=setting.device,
         ).initialize()
+        self.net.calling = setting.calling
         self.net.y_mean = torch.tensor(setting.scalings.y.mean, device=setting.device)
         self.net.y_scale = torch.tensor(setting.scalings.y.scale, device=setting.device)
 
@@ -122,14 +127,14 @@ class RecipeTrainer(Trainer):
         self.planned = self.net.steps_left = max(1, round(share * self.budget))
         self.net.n_rows = len(train.y)
         self.net.has_gaps = not all(data.measured.all() for data in (train, valid) if data)
-        watched = watched if self.recipe.callbacks else None
+        watched = watched if self.theirs else None
         run_epochs(self.net, self._dataset(train), watched, epochs=self.planned)
 
     def _dataset(self, data: Labelled | None) -> Dataset | None:
         if data is None:
             return None
         device, dtype = self.net.device, dtype_of(self.module)
-        x: Any = torch.as_tensor(self.setting.scalings.x.apply(data.X), dtype=dtype, device=device)
+        x: Any = as_inputs(self.setting.scalings.x.apply(data.X), self.module)
         if data.weight is not None:
             x = {"x": x, "weight": torch.as_tensor(data.loss_weights, dtype=dtype, device=device)}
         return Dataset(x, torch.as_tensor(data.y, device=device))
@@ -140,35 +145,43 @@ class SkorchTrainer(Trainer):
 
     def __init__(self, net: NeuralNet, setting: Setting, start: nn.Module | None) -> None:
         self.setting, self.counter = setting, CountSteps()
-        self.net = clone(net)
-        self.net.callbacks = [*(self.net.callbacks or []), self.counter]
+        self.net, self.own_split = cloned(net), splits_itself(net)
+        self.split = self.net.train_split
         self.net.device, self.net.verbose = setting.device, 0
-        self.net.initialize()
+        self.net.initialize().callbacks_.append(("count_steps", self.counter))
         _with_weights(self.module, start)
         batch_size = setting.n_rows if self.net.batch_size == -1 else self.net.batch_size
         self.budget = self.net.max_epochs * -(-setting.n_rows // batch_size)
 
     def _train(self, train: Labelled, valid: Labelled | None, share: float, unseen: bool) -> None:
+        if self.own_split and self.split is None:
+            valid = None
+        elif self.own_split:
+            train, valid = (train.take(part.indices) for part in self.split(range(len(train.y))))
         # A sampler that replaces, or not, shuffles sorted data and applies the weights.
         self.net.iterator_train__shuffle = False
         self.net.iterator_train__sampler = WeightedRandomSampler(
             train.loss_weights.tolist(), len(train.y), replacement=train.weight is not None
         )
-        watched = None if valid is None else self._dataset(valid)
-        run_epochs(
-            self.net, self._dataset(train), watched, max(1, round(share * self.net.max_epochs))
-        )
+        watched = None if valid is None else self._dataset(valid, "iterator_valid")
+        epochs = max(1, round(share * self.net.max_epochs))
+        run_epochs(self.net, self._dataset(train, "iterator_train"), watched, epochs)
 
-    def _dataset(self, data: Labelled) -> Dataset:
+    def _dataset(self, data: Labelled, iterator: str) -> Dataset | Examples:
         if not data.measured.all():
             raise ValueError("y contains NaN, which a skorch net's own loss cannot leave out.")
-        scalings = self.setting.scalings
-        x = torch.as_tensor(scalings.x.apply(data.X), dtype=dtype_of(self.module))
-        y = torch.as_tensor(scalings.y.apply(data.y)).to(x.dtype)
+        scalings, calling, module = self.setting.scalings, self.setting.calling, frozen(self.module)
+        x = as_inputs(scalings.x.apply(data.X), module)
         # A loss between shapes (n,) and (n, 1) would broadcast to every pair of rows.
-        with torch.no_grad():
-            output = copy.deepcopy(self.module).eval()(x[[0, 0]].to(self.setting.device))
-        return Dataset(x, y.reshape(len(y), *output.shape[1:]))
+        given = arguments(module, calling.batch(module, x[[0, 0]]))
+        shape = calling.picked(calling.result(module, given)).shape[1:]
+        y = torch.as_tensor(scalings.y.apply(data.y)).to(dtype_of(module)).reshape(len(x), *shape)
+        if not is_records(x):
+            return Dataset(x, y)
+        examples = Examples(x, y, calling, self.module)
+        setattr(self.net, iterator, DataLoader)
+        setattr(self.net, f"{iterator}__collate_fn", examples.collate)
+        return examples
 
 
 def _with_weights(module: nn.Module, start: nn.Module | None) -> nn.Module:
@@ -180,7 +193,7 @@ def _with_weights(module: nn.Module, start: nn.Module | None) -> nn.Module:
     return module
 
 
-def _adamw(module: nn.Module, lr: float, weight_decay: float) -> torch.optim.AdamW:
+def _adamw(module: nn.Module, weight_decay: float, _: Any, lr: float) -> torch.optim.AdamW:
     """Return the optimiser. Its first group holds the weight matrices, which alone decay."""
     weights: list[nn.Parameter] = []
     others: list[nn.Parameter] = []
@@ -188,4 +201,8 @@ def _adamw(module: nn.Module, lr: float, weight_decay: float) -> torch.optim.Ada
         decays = "weight" in name.rpartition(".")[2] and parameter.ndim > 1
         (weights if decays else others).append(parameter)
     groups: list[dict[str, Any]] = [{"params": weights}, {"params": others, "weight_decay": 0.0}]
-    return torch.optim.AdamW(groups, lr, (0.9, 0.95), weight_decay=weight_decay, fused=True)
+    for layer in module.modules():
+        if isinstance(layer, nn.Embedding | nn.EmbeddingBag):  # AdamW takes dense gradients only.
+            layer.sparse = False
+    fused = not any(parameter.is_complex() for parameter in module.parameters())
+    return torch.optim.AdamW(groups, lr, (0.9, 0.95), weight_decay=weight_decay, fused=fused)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sknngp.data.rows import Rows, count, rows_in_memory, sliceable, slices
+from sknngp.data.rows import Rows, count, rows_in_memory, sliceable, slices, width
 from sknngp.selection import blocks
 from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.costs import check_cost, costs_at
@@ -92,7 +92,9 @@ class Pool:
 
     def chunks(self, positions: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the inputs of these rows in order, in runs that fit ``working_memory``."""
-        for part in slices(len(positions), rows_in_memory(_COPIES * self.first.nbytes)):
+        for part in slices(
+            len(positions), rows_in_memory(_COPIES * width(self.first) * self.first.itemsize)
+        ):
             yield self.inputs(positions[part])
 
     @cached_property

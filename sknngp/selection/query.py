@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from sknngp._sklearn import HasMethods, Interval, StrOptions
 from sknngp.data.rows import Rows, sliceable, take, target_names
 from sknngp.estimators import NNGPRegressor
+from sknngp.nn.seeding import full_precision
 from sknngp.selection.goals import Goal
 from sknngp.selection.rules import RULES
 from sknngp.selection.select import make_rule, pick, select_batch
@@ -165,6 +166,7 @@ class BatchQuery(Query, MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             self, X_pool, self.batch_size, pending=pending, cost=cost, return_scores=return_scores
         )
 
+    @full_precision()
     def score_samples(self, X: Rows, reference: Rows | None = None) -> np.ndarray:
         """Return each row's utility as a first pick, whatever the other rows are.
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from sknngp.data.rows import Rows, count
+from sknngp.nn.seeding import full_precision
 from sknngp.selection.forecasts import forecast_of
 from sknngp.selection.goals.targets import Targets
 from sknngp.selection.joint import Joint, StackProcesses
@@ -176,6 +177,7 @@ def _on_shortlist(
     return Shortlisted(nominator(problem), kind, joint, anchors)
 
 
+@full_precision()
 def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rule's batch and its scores."""
     check_scalar(batch_size, "batch_size", Integral, min_val=1)
@@ -200,8 +202,7 @@ def pick(rule: Rule, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _encode(preprocessor: Preprocessor, rows: Rows, name: str) -> list[np.ndarray]:
-    first = np.asarray(rows[:1]) if isinstance(rows, list | tuple | np.ndarray) else None
-    if first is not None and first.shape == (1,) and first.dtype.kind in "iuf":
+    if isinstance(rows, list | tuple | np.ndarray) and isinstance(next(iter(rows), None), Real):
         raise ValueError(f"{name} takes rows, such as X_pool[positions]; got plain numbers.")
     return preprocessor(rows) if count(rows) else []
 

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_array, validate_data
 from torch import Tensor
 
 from sknngp.data.encoder import Encoder
-from sknngp.data.rows import Rows, count, dense, row_keys, rows_in_memory, slices
+from sknngp.data.objects import Records, holds_objects
+from sknngp.data.rows import Rows, count, dense, is_records, row_keys, rows_in_memory, slices
 from sknngp.kernels.sketch import Sketch
 from sknngp.models.stack import StackBelief
 
@@ -63,10 +64,14 @@ class NetworkSource(Source):
 
     def encode_checked(self, X: Any) -> np.ndarray:
         """Return the inputs of rows that the model has checked."""
+        if is_records(X):
+            return dense(X)
         return torch.from_numpy(self.scaling.apply(dense(X))).to(self.dtype).numpy()
 
     def decode(self, inputs: np.ndarray) -> np.ndarray:
         """Return the checked rows that have these inputs."""
+        if is_records(inputs):
+            return inputs
         own = inputs[:, : len(self.scaling.scale)] if inputs.ndim == 2 else inputs
         return self.scaling.undo(own.astype(np.float64))
 
@@ -142,7 +147,9 @@ class EnsembleSource(FeatureSource):
 
 
 def _tags(rows: Rows) -> np.ndarray:
-    """Return a whole number for each row of numbers, the same for copies; else zeros."""
+    """Return a whole number for each row of numbers or object, the same for copies; else zeros."""
+    if holds_objects(rows):
+        return (row_keys(Records.of(rows)[:]) >> 32).astype(float)
     try:
         with np.errstate(over="ignore"):
             # As float32, since a transformer may round a row's last bits differently each time.

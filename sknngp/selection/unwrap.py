@@ -14,7 +14,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sknngp._sklearn import BaseSearchCV
-from sknngp.data.rows import Rows, count, row_keys, rows_in_memory, sliceable, slices, take, width
+from sknngp.data.rows import (
+    Rows,
+    count,
+    is_records,
+    row_keys,
+    rows_in_memory,
+    sliceable,
+    slices,
+    take,
+    width,
+)
 from sknngp.estimators.base import BaseRegressor
 from sknngp.models.suspects import Suspects
 from sknngp.selection.joint import CovarianceSource, Joint, StackProcesses
@@ -46,7 +56,7 @@ class Preprocessor:
         first = min(n_rows, 256, max(1, _MOST_VALUES_AT_ONCE // width(rows)))
         if n_rows:
             yield (inputs := self._encode(rows, positions, slice(0, first)))
-            n_values = inputs[0].size
+            n_values = width(inputs)
             size = min(max(1, _MOST_VALUES_AT_ONCE // n_values), rows_in_memory(32 * n_values))
             for part in slices(n_rows - first, size):
                 yield self._encode(rows, positions, slice(first + part.start, first + part.stop))
@@ -158,7 +168,8 @@ class Unwrapped:
 
     def rounded_keys(self) -> np.ndarray:
         """Return the keys that the training rows have in a pool that was saved as float32."""
-        if not isinstance(source := self.preprocessor.source, NetworkSource):
+        source = self.preprocessor.source
+        if not isinstance(source, NetworkSource) or is_records(self.model.X_train_):
             return np.empty(0, np.uint64)
         with np.errstate(over="ignore"):
             return copy_keys(source.encode_checked(self.model.X_train_.astype(np.float32)))

@@ -1,6 +1,7 @@
 """What every regressor promises."""
 
 import pickle
+import signal
 
 import numpy as np
 import pandas as pd
@@ -226,7 +227,7 @@ def test_divergence_is_an_error(make, data, rate):
 def test_ctrl_c_gets_through_and_the_last_fit_survives(make, data):
     class Interrupt(Callback):
         def on_batch_end(self, net, **kwargs):
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     model = make(warm_start=True).fit(*data)
     before = both(model, data[0])

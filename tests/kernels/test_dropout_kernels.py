@@ -119,18 +119,16 @@ def in_sorted_order(m, h):
 @pytest.mark.parametrize(
     ("module", "message"),
     [
-        (nn.Linear(3, 1), "Add a torch.nn.Dropout"),
-        (nn.Sequential(nn.AlphaDropout(0.1), nn.Linear(3, 1)), "alpha dropout"),
+        (nn.Sequential(nn.LayerNorm(3), nn.AvgPool1d(3)), "Name the layers"),
         (nn.Sequential(nn.Dropout(1.0), nn.Linear(3, 1)), "p=1"),
-        (Forward(lambda m, h: h.sum(1)), "never calls"),
         (Forward(lambda m, h: m.drop(h.reshape(-1, 2)).reshape(h.shape).sum(1)), "first axis"),
-        (Forward(lambda m, h: m.drop(h.T).sum(0)), "first axis"),
         (Forward(lambda m, h: m.drop(h).sum(1), nn.Dropout1d(0.2)), "first axis"),
         (Forward(in_sorted_order), "keep the rows in order"),
         (Forward(lambda m, h: m.drop(h - h.mean(0)).sum(1)), "other rows"),
         (Forward(lambda m, h: nn.functional.dropout(m.drop(h)).sum(1)), "F.dropout"),
         (Forward(lambda m, h: m.drop(h).sum(1).detach()), "no gradient"),
-        (Forward(lambda m, h: (m.drop(h), h)), "one tensor"),
+        (Forward(lambda m, h: m.drop(h)[:, :, None]), "one tensor"),
+        (Forward(lambda m, h: {"energy": m.drop(h)}), r"\['energy'\].*Set output"),
         (Forward(lambda m, h: m.drop(h)), "6 outputs"),
     ],
 )

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from sknngp.data.objects import summaries
 from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.problem import Problem
 from sknngp.selection.rules.base import Rule, joined
@@ -58,4 +59,5 @@ class Probing(Rule):
 
 
 def _nearness(suspect: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    return -cdist(suspect.reshape(1, -1), inputs.reshape(-1, suspect.size))[0]
+    suspect = summaries(np.asarray(suspect)[None])
+    return -cdist(suspect.reshape(1, -1), summaries(inputs).reshape(-1, suspect.size))[0]
