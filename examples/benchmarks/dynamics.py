@@ -21,7 +21,7 @@ from sknngp import BatchQuery, NNGPRegressor, metrics
 
 N_ATOMS, KELVIN, HOT_KELVIN = 13, 700, 2000
 # Frames in a trajectory, steps of 5 fs between frames, labels in a round, and rounds.
-FRAMES, STRIDE, BATCH, ROUNDS = 64, 8, 8, 5
+FRAMES, STRIDE, BATCH, ROUNDS = 64, 8, 8, 4
 
 
 class Potential(nn.Module):
@@ -97,8 +97,9 @@ def job(method: str, seed: int, *, quick: bool) -> list[dict]:
     pool = np.concatenate([trajectory(EMT(), KELVIN, BATCH // 2, rng) for _ in range(2)])
     groups, labelled = np.repeat([0, 1], BATCH // 2), np.arange(BATCH)
     y, records = oracle(pool), []
-    model = NNGPRegressor(Potential, max_steps=4 if quick else 300, weight_decay=0.0)
-    query = BatchQuery(model.set_params(batch_size=8), BATCH, random_state=seed)
+    training = {"batch_size": 4, "learning_rate": 0.03, "weight_decay": 0.0}
+    model = NNGPRegressor(Potential, max_steps=4 if quick else 800, **training)
+    query = BatchQuery(model, BATCH, random_state=seed)
     for number in range(2 if quick else ROUNDS):
         if number:
             frames = trajectory(Learned(query), KELVIN, n_frames, rng)

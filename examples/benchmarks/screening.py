@@ -5,7 +5,7 @@ predictions. It needs the `benchmarks` extra.
 """
 
 from collections import Counter
-from functools import cache, partial
+from functools import partial
 
 import harness
 import numpy as np
@@ -18,7 +18,6 @@ from sknngp import Minimize, NNGPRegressor, select_batch
 METHODS = ("sknngp", "tanimoto_gp", "random_forest", "random")
 
 
-@cache
 def library(data_dir, quick: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return 2,048 bits of the pairs of atoms that are 1 to 3 bonds apart, and the scores."""
     if quick:

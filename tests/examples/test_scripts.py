@@ -39,6 +39,8 @@ def test_quickstart(capsys, short_training):
         "screening",
         "boundaries",
         "costs",
+        "networks",
+        "dynamics",
         "campaigns crashes",
         "campaigns workers",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
