@@ -1,13 +1,13 @@
 """Rows that are no table: dicts of arrays, graphs, or any objects that a function can collate.
 
-Inside a model each is a *record*: the object, and a key that is equal for its copies.
+Inside a model each is a *record*: the object, its size, and a key that is equal for its copies.
 """
 
 import copy
 import hashlib
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any
@@ -108,8 +108,18 @@ def digest(value: Any) -> bytes:
 
     Fractions count as float32, and whole numbers as int64.
     """
+    return _digest(leaves(value))
+
+
+def gaps_in(value: Any) -> list[str]:
+    """Return the names of an object's arrays that hold NaN or infinity."""
+    arrays = [pair for pair in leaves(value) if isinstance(pair[1], np.ndarray)]
+    return [p.strip("/") for p, a in arrays if a.dtype.kind == "f" and not np.isfinite(a).all()]
+
+
+def _digest(parts: Iterable[tuple[str, Any]]) -> bytes:
     total = hashlib.sha256()
-    for path, leaf in leaves(value):
+    for path, leaf in parts:
         if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biuf":
             with np.errstate(over="ignore"):
                 numbers = (
@@ -147,6 +157,10 @@ def summaries(X: np.ndarray) -> np.ndarray:
     return np.column_stack([np.arcsinh(table.reshape(len(X), 3 * _PLACES)), X["key"] / 2**64])
 
 
+def _size(leaf: Any) -> int:
+    return leaf.size if isinstance(leaf, np.ndarray) else len(leaf) if isinstance(leaf, str) else 1
+
+
 def _length(row: Any) -> Any:
     return (
         tuple(row.shape)
@@ -159,7 +173,9 @@ def _length(row: Any) -> Any:
 
 def _records(values: list[Any]) -> np.ndarray:
     records = np.empty(len(values), RECORD)
-    records["key"] = np.frombuffer(b"".join(digest(value)[:8] for value in values), "<u8")
+    each = [list(leaves(value)) for value in values]
+    records["key"] = np.frombuffer(b"".join(_digest(parts)[:8] for parts in each), "<u8")
+    records["size"] = [sum(_size(leaf) for _, leaf in parts) for parts in each]
     records["object"] = np.fromiter(values, object, len(values))
     return records
 

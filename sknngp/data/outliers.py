@@ -16,7 +16,7 @@ from sknngp.data.scaling import Scaling
 _GAP = 3.0
 # It must also be unlikely in a tail like that of the other labels. A wider gap does more harm if
 # it is believed, so the significance level is this multiple of that ratio, up to a limit.
-_SIGNIFICANCE, _MOST_SIGNIFICANCE = 5e-4, 0.1
+_SIGNIFICANCE, _MOST_SIGNIFICANCE = 2e-3, 0.1
 _MOST_SHARE = 0.2
 # The weight of a tail is estimated from a quarter of the labels, but at least and at most so many.
 _SPACINGS = (3, 10)

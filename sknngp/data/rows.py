@@ -13,7 +13,7 @@ from sknngp._sklearn import num_samples, safe_indexing
 Rows: TypeAlias = Any
 """An array, list, sparse matrix, frame, dict of arrays or torch data set, with a row per sample."""
 
-RECORD = np.dtype([("key", np.uint64), ("object", object)])
+RECORD = np.dtype([("key", np.uint64), ("size", np.int64), ("object", object)])
 """A row that is an object, as models hold it; see `objects`."""
 # For want of knowing better, a record counts as so many numbers.
 _RECORD_VALUES = 2048

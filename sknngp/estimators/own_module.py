@@ -89,7 +89,7 @@ class ModuleRegressor(BaseRegressor, _Module):
                 partial(RecipeTrainer, build, SquaredError(), recipe), inference
             )
         if isinstance(module := self.module, nn.Module):
-            check_usable(module)
+            check_usable(module, self.prefit)
         inference = replace(inference, calling=Calling(self.collate, self.output))
         if isinstance(module, NeuralNet):
             return self._skorch_network(module, inference)

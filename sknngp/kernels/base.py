@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sknngp.data.objects import gaps_in
 from sknngp.data.rows import is_records, rows_in_memory, slices, width
 from sknngp.kernels.sketch import Sketch
 from sknngp.nn.calling import Calling, Inputs
@@ -22,6 +23,10 @@ _CPU_CHUNK_ROWS = 1024
 _GPU_CHUNK_ROWS = 65_536
 # A network with more parameters than this would be too slow in float64.
 _MOST_DOUBLED = 1_000_000
+
+
+class AmbiguousBatch(Exception):
+    """A tensor's lines could belong to the rows in two ways. For a single row they cannot."""
 
 
 class _Private(threading.local):
@@ -55,14 +60,13 @@ class Kernel(ABC):
 
     def output(self, x: Inputs) -> Tensor:
         """Return the deterministic network's output, of shape (n_rows, n_outputs)."""
-        with torch.inference_mode(False), torch.no_grad(), full_precision():
-            return self.calling(self.module, x)
+        return self._checked(x, self._plain(x))
 
     def __call__(self, x: Inputs) -> tuple[Tensor, Tensor]:
         """Return `evaluate`, with the features sketched down to `width`."""
         with torch.inference_mode(False), full_precision():
-            output, features = self.evaluate(x)
-        return output, self.sketch(features)
+            output, features = self._evaluated(x)
+        return self._checked(x, output), self.sketch(features)
 
     def finish(self, probe: np.ndarray, max_width: int, rng: np.random.Generator) -> None:
         """Measure the network on a few rows, and check that it treats each row alone."""
@@ -73,8 +77,8 @@ class Kernel(ABC):
                 sizes.append(output.numel())
 
         with hooked(kernel.module.modules(), record):
-            kernel.output(kernel.tensor(probe))
-        features = kernel.evaluate(kernel.tensor(probe))[1]
+            self.output_size = float(kernel._plain(kernel.tensor(probe)).nan_to_num().abs().max())
+        features = kernel._evaluated(kernel.tensor(probe))[1]
         self.n_targets = features.shape[1]
         self.sketch = Sketch(features.shape[2], max_width, rng)
         self.width = self.sketch.width
@@ -124,22 +128,48 @@ class Kernel(ABC):
             return False
         return True
 
+    def _plain(self, x: Inputs) -> Tensor:
+        with torch.inference_mode(False), torch.no_grad(), full_precision():
+            return self.calling(self.module, x)
+
+    def _evaluated(self, x: Inputs) -> tuple[Tensor, Tensor]:
+        try:
+            return self.evaluate(x)
+        except AmbiguousBatch:
+            outputs, features = zip(*map(self._evaluated, np.array_split(x, 2)), strict=True)
+            return torch.cat(outputs), torch.cat(features)
+
+    def _checked(self, x: Inputs, output: Tensor) -> Tensor:
+        """Objects are padded anew in each batch, so its smallest and largest are run alone too."""
+        if not is_records(x):
+            return output
+        for row in x["object"][~output.isfinite().all(dim=1).cpu().numpy()]:
+            if names := gaps_in(row):
+                raise ValueError(f"A row of X contains NaN or infinity, in {names}.")
+        for row in np.argsort(x["size"], kind="stable")[[0, -1]] if len(x) > 1 else ():
+            _check_same(output[[row]], self._plain(x[[row]]), self.output_size)
+        return output
+
     def _check_rows_are_independent(self, probe: np.ndarray) -> None:
-        kernel = self.to("cpu")
-        together = kernel(kernel.tensor(probe))
+        kernel, rows = self.to("cpu"), list(range(len(probe) - 1, 0, -1))
+        together, apart = kernel(kernel.tensor(probe)), kernel(kernel.tensor(probe[rows]))
         if not all(result.isfinite().all() for result in together):
             raise ValueError("The module's output or its gradient holds NaN or infinity.")
-        tolerance = torch.finfo(kernel.dtype).eps ** 0.4
-        # Objects are padded differently in each batch, so each end of the probe is tried alone.
-        for rows in [list(range(len(probe) - 1, 0, -1)), *[[0], [-1]] * is_records(probe)]:
-            for whole, part in zip(together, kernel(kernel.tensor(probe[rows])), strict=True):
-                if (whole[rows] - part).abs().max() > tolerance * whole.abs().max() + 1e-7:
-                    raise ValueError(
-                        "In eval mode the module's result for a row changes between calls or with "
-                        "the other rows. Use nn.Dropout layers rather than F.dropout, and "
-                        "BatchNorm with track_running_stats=True; keep the rows in order along "
-                        "the first axis; and pad on the right, with a mask."
-                    )
+        for whole, part in zip(together, apart, strict=True):
+            _check_same(whole[rows], part, float(whole.abs().max()), kernel.dtype)
+
+
+def _check_same(
+    first: Tensor, second: Tensor, size: float, dtype: torch.dtype | None = None
+) -> None:
+    tolerance = torch.finfo(dtype or first.dtype).eps ** 0.4
+    if (first - second).abs().max() > tolerance * max(size, first.abs().max()) + 1e-7:
+        raise ValueError(
+            "In eval mode the module's result for a row changes between calls or with the other "
+            "rows. Use nn.Dropout layers rather than F.dropout, and BatchNorm with "
+            "track_running_stats=True; keep the rows in order along the first axis, also in "
+            "collate; and pad on the right, with a mask."
+        )
 
 
 def centred(draws: list[Tensor]) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sknngp.data.rows import is_records
 from sknngp.kernels.base import Kernel
 from sknngp.kernels.layers import DROPOUTS, mask_rates
-from sknngp.kernels.sites import Layout, Site, layouts_of, row_indexes
+from sknngp.kernels.sites import Layout, Site, layouts_of, row_indexes, spread
 from sknngp.nn.calling import Calling, Inputs
 from sknngp.nn.derivatives import InnerGradients
 from sknngp.nn.modules import as_inputs
@@ -59,7 +59,7 @@ class DropoutKernel(Kernel):
     def masked(self, x: Inputs, make: MakeMask) -> Iterator[Tensor]:
         """Give the output with a mask at each site. A backward pass belongs inside the block."""
         batch = self.calling.batch(self.module, x)
-        flattened = any(isinstance(site.layout, str) for site in self.sites)
+        flattened = any(isinstance(each, str) for site in self.sites for each in site.layouts)
         masks = _Masks(self.sites, len(x), row_indexes(batch, len(x)) if flattened else {}, make)
         with self._visiting(masks):
             with InnerGradients() if self.differentiates else ExitStack():
@@ -102,19 +102,20 @@ class _Masks:
         self, sites: list[Site], n_rows: int, indexes: dict[str, Tensor], make: MakeMask
     ) -> None:
         self.sites, self.n_rows, self.indexes, self.make = sites, n_rows, indexes, make
-        self.made: dict[str, list[tuple[Site, Tensor, Tensor]]] = defaultdict(list)
+        self.made: dict[str, list[tuple[int | Tensor, Tensor, Tensor]]] = defaultdict(list)
         self.count, self.finished = 0, False
 
     def __call__(self, name: str, h: Tensor) -> Tensor:
         if self.finished:
-            site, mask, _ = min(self.made[name], key=lambda made: _distance(made[2], h))
+            rows, mask, _ = min(self.made[name], key=lambda made: _distance(made[2], h))
         elif self.count < len(self.sites) and (site := self.sites[self.count]).name == name:
-            mask = self.make(self.count, site.mask_shape(h, self.n_rows, self.indexes), h)
-            self.made[name].append((site, mask, h.detach()))
+            shape, rows = site.fit(h, self.n_rows, self.indexes)
+            mask = self.make(self.count, shape, h)
+            self.made[name].append((rows, mask, h.detach()))
             self.count += 1
         else:
             raise ValueError(_CHANGING)
-        return h * site.spread(mask, self.indexes)
+        return h * spread(mask, rows)
 
     def finish(self) -> None:
         if self.count != len(self.sites):

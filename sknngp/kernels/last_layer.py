@@ -33,7 +33,7 @@ class LastLayerKernel(_HeadKernel):
         inputs: list[Tensor] = []
         layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
         with hooked(layers, lambda layer, args, output: inputs.append(args[0].detach())):
-            output = self.output(x)
+            output = self._plain(x)
         if not inputs or inputs[-1].ndim != 2 or len(inputs[-1]) != len(x):
             raise ValueError(
                 "A neural linear model needs a module that ends in an nn.Linear layer whose "

@@ -37,7 +37,7 @@ class SampledKernel(DropoutKernel):
             own = x.clone() if isinstance(x, Tensor) else x
             with torch.no_grad(), self.masked(own, partial(self._mask, salt)) as output:
                 passes.append(output)
-        return self.output(x), centred(passes)
+        return self._plain(x), centred(passes)
 
     def _mask(self, salt: np.uint64, number: int, shape: tuple[int, ...], h: Tensor) -> Tensor:
         site = self.sites[number]

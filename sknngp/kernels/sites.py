@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from sknngp.data.objects import is_graph
 from sknngp.data.rows import mix
+from sknngp.kernels.base import AmbiguousBatch
 from sknngp.kernels.layers import DROPOUTS
 
 # The axes that torch's channel dropout needs to read the first one as the rows.
@@ -31,7 +32,7 @@ class Site:
 
     name: str
     rate: float
-    layout: Layout
+    layouts: tuple[Layout, ...]
     shape: tuple[int, ...]
     channels: bool
     stretches: bool
@@ -46,7 +47,7 @@ class Site:
         layouts: list[Layout],
         objects: bool,
     ) -> "Site":
-        """Take the first of the `layouts` that suits the layer."""
+        """Keep those of the `layouts` that suit the layer, and give a mask of one shape."""
         channels = isinstance(layer, DROPOUTS) and not isinstance(layer, nn.Dropout)
         unbatched = any(
             isinstance(layer, kind) and h.ndim != n for kind, n in _BATCHED_NDIM.items()
@@ -62,29 +63,39 @@ class Site:
             )
         shape = _mask_shape(h, layouts[0], channels)
         stretches = objects and isinstance(layouts[0], int) and h.ndim > 2 and not channels
-        return cls(name, rate, layouts[0], shape, channels, stretches)
+        layouts = [each for each in layouts if (each == 1) == (layouts[0] == 1)]
+        return cls(name, rate, tuple(layouts), shape, channels, stretches)
 
-    def mask_shape(self, h: Tensor, n_rows: int, indexes: dict[str, Tensor]) -> tuple[int, ...]:
-        """Return the shape of one row's mask for this tensor."""
-        shape = _mask_shape(h, self.layout, self.channels)
+    def fit(
+        self, h: Tensor, n_rows: int, indexes: dict[str, Tensor]
+    ) -> tuple[tuple[int, ...], int | Tensor]:
+        """Return the shape of one row's mask for this tensor, and its rows' axis or index."""
+        shape = _mask_shape(h, self.layouts[0], self.channels)
         fits = shape == self.shape or (self.stretches and len(shape) == len(self.shape))
-        if not (fits and self.layout in layouts_of(h, n_rows, indexes)):
+        layouts = [each for each in layouts_of(h, n_rows, indexes) if each in self.layouts]
+        if not (fits and layouts):
             raise ValueError(
                 f"The layer {self.name!r} got shape {tuple(h.shape)} for {n_rows} rows, unlike on "
                 f"the training rows, where a row's mask had shape {self.shape}. Name other layers "
                 "in dropout_layers."
             )
-        return shape
-
-    def spread(self, masks: Tensor, indexes: dict[str, Tensor]) -> Tensor:
-        """Lay one mask per row, or one for all, out like the tensor. A row's lines share theirs."""
-        if isinstance(self.layout, int):
-            return masks.movedim(0, self.layout)
-        return masks if len(masks) == 1 else masks.index_select(0, indexes[self.layout])
+        if isinstance(layouts[0], int):
+            return shape, layouts[0]
+        index, *others = (indexes[str(name)] for name in layouts)
+        if not all(torch.equal(index, other) for other in others):
+            raise AmbiguousBatch
+        return shape, index
 
     def keys(self, shape: tuple[int, ...], number: int) -> np.ndarray:
         """Return a random key for each entry of a mask, the same whatever the mask's shape."""
         return _keys(shape, zlib.crc32(f"{self.name} {number}".encode()))
+
+
+def spread(masks: Tensor, rows: int | Tensor) -> Tensor:
+    """Lay one mask per row, or one for all, along the rows' axis or by their index."""
+    if isinstance(rows, int):
+        return masks.movedim(0, rows)
+    return masks if len(masks) == 1 else masks.index_select(0, rows)
 
 
 def layouts_of(h: Tensor, n_rows: int, indexes: dict[str, Tensor]) -> list[Layout]:

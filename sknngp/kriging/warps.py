@@ -111,14 +111,19 @@ class PowerFamily:
         return sign * logs * exprel(p * logs) + np.exp((p - 1) * logs) * (t - inside)
 
     def inverse(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
-        """Return the t that `forward` takes to these values."""
+        """Return the t that `forward` takes to these values, if that lies within the range.
+
+        A power above 1 or below 0 has a pole, which may lie just beyond. So out there the line is
+        no steeper than for the nearer of those two powers.
+        """
         inside = np.clip(values, self.forward(self.low, powers), self.forward(self.high, powers))
         sign = self._sign(inside)
         p = 1 + sign * (powers - 1)
         p[p == 0] = 1e-30
         logs = np.log1p(np.maximum(p * sign * inside, 1e-16 - 1)) / p
         t = np.where(self.box_cox, np.exp(logs), sign * np.expm1(logs))
-        return t + (values - inside) * np.exp((1 - p) * logs)
+        log_slope = np.minimum((1 - p) * logs, (1 - np.clip(p, 0, 1)) * logs)
+        return t + (values - inside) * np.exp(log_slope)
 
     def _sign(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.box_cox | (values >= 0), 1.0, -1.0)

@@ -13,7 +13,7 @@ from sknngp.loop.candidates import Candidates
 from sknngp.loop.claims import Claims
 from sknngp.loop.feasibility import Feasibility
 from sknngp.loop.prices import Prices
-from sknngp.loop.rehearsal import rehearse, takes_words
+from sknngp.loop.rehearsal import rehearse, takes_words, try_rows
 from sknngp.loop.space import Space
 from sknngp.loop.surrogate import Surrogate
 from sknngp.selection.goals import Goal
@@ -21,7 +21,6 @@ from sknngp.selection.goals.optimum import Optimum
 from sknngp.selection.problem import REFERENCE_ROWS
 from sknngp.selection.select import make_rule, pick
 from sknngp.selection.spread import DistanceKernel
-from sknngp.selection.unwrap import unwrap
 
 # A space offers so many fresh candidates, or for a large batch so many for each pick.
 _FRESH_ROWS, _FRESH_PER_PICK = 4096, 16
@@ -76,11 +75,12 @@ class Chooser:
 
     def check_new(self, X: Rows) -> None:
         """Refuse candidates that the model cannot take, which would block every later ask."""
+        state = self.campaign.state()
         with self.surrogate.lock:
             if self.surrogate.data is not None:
-                unwrap(self.surrogate.query).preprocessor(X)
+                # They must also go in one batch with the rows that are there.
+                try_rows(self.surrogate.query, concatenate(take(state.pool, slice(1)), X))
                 return
-        state = self.campaign.state()
         rows = concatenate(self._candidates(state, 1).rows, X)
         rehearse(self.surrogate.query, rows, np.empty(0, np.intp), state.n_targets)
 

@@ -51,6 +51,7 @@ class Row:
     """The run that has claimed this pending row."""
     retried: bool = False
     """It is pending again, and nobody has been handed it since."""
+    n_retries: int = 0
     running: bool = False
     deaths: int = 0
     """How often a run's own process died while it called the oracle on this row."""
@@ -159,4 +160,4 @@ class Ledger:
                 row.settle("failed", value)
             case "retried":
                 row.settle("pending")
-                row.retried = True
+                row.retried, row.n_retries = True, row.n_retries + 1

@@ -43,13 +43,16 @@ class Prices:
         return all_costs(self.cost, rows)
 
     def spent(self, ledger: Ledger, pending: bool) -> float:
-        """Return the cost of each label, withdrawn ones too, and of the failed rows.
+        """Return the cost of each label, withdrawn ones too, and of each failure.
 
         Initial rows cost nothing.
         """
         unlabelled = ("failed", "pending") if pending else ("failed",)
         tries = {
-            position: len(row.measurements) + len(row.withdrawn) + (row.state in unlabelled)
+            position: len(row.measurements)
+            + len(row.withdrawn)
+            + row.n_retries
+            + (row.state in unlabelled)
             for position, row in self.campaign.rows(ledger).items()
         }
         return float(self.of_pool()[list(tries)] @ list(tries.values()))

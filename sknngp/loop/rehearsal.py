@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from skorch import NeuralNet
 
 from sknngp._sklearn import BaseSearchCV
-from sknngp.data.rows import Rows, count, take, width
+from sknngp.data.rows import Rows, count, is_records, sliceable, take, width
 from sknngp.data.words import as_categories
 from sknngp.estimators import NNGPRegressor
 from sknngp.estimators.base import BaseRegressor
@@ -48,14 +48,21 @@ def rehearse(query: BatchQuery, pool: Rows, batch: np.ndarray, n_targets: int | 
             if isinstance(trial.strategy, Goal):
                 forecast_of(unwrap(trial, for_goal=True))
             make_rule(trial, X, "random", random_state=0).problem.has_variance()
-            for _ in unwrap(trial).preprocessor.chunks(pool):
-                pass
+            try_rows(trial, pool)
     except Exception as error:
         error.add_note(
             "This comes from a trial of the model on the pool, with made-up labels. Nothing "
             "was stored."
         )
         raise
+
+
+def try_rows(query: BatchQuery, rows: Rows) -> None:
+    """Raise what a fitted query would on these rows. Only a module can judge objects."""
+    preprocessor = unwrap(query).preprocessor
+    for inputs in preprocessor.chunks(sliceable(rows)):
+        if is_records(inputs):
+            list(preprocessor.source.features(inputs, False))
 
 
 def takes_words(estimator: Any) -> bool:

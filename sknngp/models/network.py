@@ -113,9 +113,7 @@ class Network:
         device, probe = self.inference.device, scalings.x.apply(probe_rows(task.data.X))
         reseed(task.seed + number, device)
         weights = self.start.process.network.kernel.module if self.start and warm else None
-        setting = Setting(
-            len(task.data.y), probe.shape[1:], scalings, device, self.inference.calling
-        )
+        setting = Setting(len(task.data.y), probe, scalings, device, self.inference.calling)
         trainer = self.trainer(setting, weights)
         module = self.inference.scaled(trainer.module, scalings, task).kernel.module
         standardised = scalings.y.mean.any() or (scalings.y.scale != 1).any()

@@ -10,6 +10,7 @@ from torch import nn
 
 from sknngp.data.folds import Seen
 from sknngp.data.labelled import Labelled
+from sknngp.data.rows import is_records
 from sknngp.data.scaling import Scaling, Scalings
 from sknngp.gp import Posterior
 from sknngp.kernels import Kernel
@@ -159,5 +160,6 @@ class Inference:
 
 
 def probe_rows(X: np.ndarray) -> np.ndarray:
-    """Return a few rows to try a module on."""
+    """Return a few rows to try a module on; of objects, from the smallest to the largest."""
+    X = X[np.argsort(X["size"], kind="stable")] if is_records(X) else X
     return X[np.linspace(0, len(X) - 1, _PROBE_ROWS).astype(int)]

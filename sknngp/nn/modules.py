@@ -18,12 +18,22 @@ _RESHAPING = {"Clone", "Select", "Slice", "Squeeze", "UnsafeView", "Unsqueeze", 
 _STRETCHING = {"Div", "Mul"}
 
 
-def check_usable(module: nn.Module) -> None:
-    """Refuse a module that hooks cannot enter, or that has no weights yet."""
+def check_usable(module: nn.Module, trained: bool) -> None:
+    """Refuse a module that hooks cannot enter, or a `trained` one that has no weights yet."""
     if isinstance(module, torch.jit.ScriptModule):
         raise ValueError("A TorchScript module takes no hooks; pass the original nn.Module.")
+    if trained and any(map(nn.parameter.is_lazy, module.parameters())):
+        raise ValueError("The module has lazy layers, so it cannot have been trained.")
+
+
+def with_sizes(module: nn.Module, calling: Calling, rows: np.ndarray) -> nn.Module:
+    """Let any lazy layers take their sizes from these rows, and return the module."""
     if any(map(nn.parameter.is_lazy, module.parameters())):
-        raise ValueError("The module has lazy layers; call it once on some rows first.")
+        training = module.training
+        with torch.no_grad():
+            calling(module.eval(), as_inputs(rows, module))
+        module.train(training)
+    return module
 
 
 def bounds_output(module: nn.Module, calling: Calling, rows: np.ndarray) -> bool:

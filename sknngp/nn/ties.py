@@ -12,7 +12,7 @@ from sknngp.data.rows import thinned
 from sknngp.data.scaling import Scaling, Scalings
 from sknngp.nn.calling import Calling
 from sknngp.nn.derivatives import InnerGradients
-from sknngp.nn.modules import as_inputs, frozen
+from sknngp.nn.modules import as_inputs, frozen, with_sizes
 from sknngp.nn.seeding import seeded_training
 
 _ROWS = 2 * MOST_SEPARATE_TARGETS
@@ -37,7 +37,7 @@ class TiedScalings:
         usual, some = self.usual(data), data.take(thinned(len(data.y), _ROWS))
         raw = Scalings(Scaling.identity(data.X), Scaling.identity(data.y))
         with seeded_training(0, torch.device("cpu")):
-            module = frozen(self.build())
+            module = frozen(with_sizes(self.build(), self.calling, raw.x.apply(some.X)))
             output, differentiates = self._output(module, raw.x.apply(some.X), 1)
             if self.own_loss and (differentiates or data.X.ndim == 1):
                 return raw

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import LRScheduler
@@ -20,7 +21,7 @@ from sknngp.data.scaling import Scalings
 from sknngp.nn.callbacks import CountSteps, FollowNoise, Penalties, Schedule, StopAfterWarnings
 from sknngp.nn.calling import Calling, arguments
 from sknngp.nn.epochs import Unpickled, run_epochs
-from sknngp.nn.modules import as_inputs, dtype_of, frozen
+from sknngp.nn.modules import as_inputs, dtype_of, frozen, with_sizes
 from sknngp.nn.net import StepNet
 from sknngp.nn.own_net import Examples, cloned, splits_itself
 from sknngp.nn.recipe import Recipe
@@ -28,13 +29,18 @@ from sknngp.nn.recipe import Recipe
 
 @dataclass(frozen=True)
 class Setting:
-    """What all the networks of one fit share. `input_shape` is that of one scaled row."""
+    """What all the networks of one fit share. `probe` holds a few scaled rows."""
 
     n_rows: int
-    input_shape: tuple[int, ...]
+    probe: np.ndarray
     scalings: Scalings
     device: torch.device
     calling: Calling
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of one scaled row."""
+        return self.probe.shape[1:]
 
     @property
     def n_targets(self) -> int:
@@ -91,7 +97,7 @@ class RecipeTrainer(Trainer):
         setting: Setting,
         start: nn.Module | None,
     ) -> None:
-        module, n_rows = _with_weights(build(setting), start), setting.n_rows
+        module, n_rows = _ready(build(setting), setting, start), setting.n_rows
         self.budget, self.recipe, self.setting = recipe.steps(n_rows), recipe, setting
         self.counter, self.planned = CountSteps(), 0
         decay, batch_size = recipe.decay(n_rows), recipe.rows_per_batch(n_rows)
@@ -149,7 +155,7 @@ class SkorchTrainer(Trainer):
         self.split = self.net.train_split
         self.net.device, self.net.verbose = setting.device, 0
         self.net.initialize().callbacks_.append(("count_steps", self.counter))
-        _with_weights(self.module, start)
+        _ready(self.module, setting, start)
         batch_size = setting.n_rows if self.net.batch_size == -1 else self.net.batch_size
         self.budget = self.net.max_epochs * -(-setting.n_rows // batch_size)
 
@@ -184,7 +190,8 @@ class SkorchTrainer(Trainer):
         return examples
 
 
-def _with_weights(module: nn.Module, start: nn.Module | None) -> nn.Module:
+def _ready(module: nn.Module, setting: Setting, start: nn.Module | None) -> nn.Module:
+    with_sizes(module, setting.calling, setting.probe)
     if start is not None:
         try:
             module.load_state_dict(start.state_dict())

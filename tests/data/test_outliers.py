@@ -32,6 +32,12 @@ def test_codes_and_slips_are_found(n_rows, wrong):
     assert found(X, y) == list(range(len(wrong)))
 
 
+def test_a_slipped_decimal_point_is_found_in_any_of_a_few_rows():
+    X, y = cube(40, 3)
+    for row in range(40):
+        assert found(X, (40 + 12 * y) * np.where(np.arange(40) == row, 10, 1)) == [row]
+
+
 def test_a_zero_is_found_among_large_labels():
     X, y = cube(80, 3)
     assert found(X, np.r_[0, 300 + y[1:]]) == [0]

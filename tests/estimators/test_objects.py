@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -154,3 +155,32 @@ def test_a_neural_linear_model_takes_graphs():
 def test_rows_that_cannot_work_are_refused(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, np.arange(9))
+
+
+class LastStep(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gru, self.out = nn.GRU(1, 4, batch_first=True), nn.Linear(4, 1)
+
+    def forward(self, x):
+        return self.out(self.gru(x)[0][:, -1])
+
+
+def test_padding_that_changes_a_result_is_refused_whenever_it_shows():
+    torch.manual_seed(0)
+    rows = [torch.randn(n, 1) for n in [5] * 20 + [2] + [5] * 19]
+    model = NNGPRegressor(LastStep(), collate=partial(pad_sequence, batch_first=True), max_steps=1)
+    with pytest.raises(ValueError, match="with the other rows"):
+        model.fit(rows, np.arange(40))
+    model.fit(rows[:20], np.arange(20))
+    for use in (model.predict, partial(select_batch, model, batch_size=2)):
+        with pytest.raises(ValueError, match="with the other rows"):
+            use(rows)
+
+
+def test_a_gap_is_named():
+    X, y = entries(20)
+    model = NNGPRegressor(Tabular, max_steps=1).fit(X, y)
+    X["x"][7, 0] = np.nan
+    with pytest.raises(ValueError, match=r"NaN or infinity, in \['x'\]"):
+        model.predict(X)

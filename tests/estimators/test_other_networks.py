@@ -228,3 +228,14 @@ def test_what_a_net_cannot_have_is_refused(data):
         NNGPRegressor(net(kind=Rounded).fit(X, y[:, None]), prefit=True, calibrate=False).fit(X, y)
     with pytest.raises(ValueError, match="'mps'"):
         NNGPRegressor(net(device="mps")).fit(X, y)
+
+
+def test_lazy_layers_take_their_sizes_from_the_rows(data):
+    def lazy():
+        return nn.Sequential(nn.LazyLinear(16), nn.Tanh(), nn.Linear(16, 1))
+
+    X, y = data[0], data[0][:, 0]
+    for module in (lazy, lazy(), net(lazy, max_epochs=30)):
+        assert (
+            clone(NNGPRegressor(module, max_steps=60, calibrate=False)).fit(X, y).score(X, y) > 0.8
+        )

@@ -100,3 +100,14 @@ def test_update_refuses_a_gross_outlier_and_keeps_the_model(data, pool):
     with pytest.raises(ValueError, match="-999 at position 1"):
         model.update(pool[:2], [0, -999])
     assert_allclose(model.predict(pool), before)
+
+
+def test_a_slip_that_passes_for_noise_gives_no_wild_mean():
+    X = np.random.default_rng(0).random((540, 2))
+    y = 25 + 30 * X[:, 0] + 20 * np.sin(3 * X[:, 1]) + 15 * (np.arange(540) % 3 == 0) * X[:, 0]
+    labels = np.where(np.arange(40) == y[:40].argsort()[2], y[:40] / 10, y[:40])
+    model = stacked().fit(X[:40], labels)
+    assert not len(model.outliers_)
+    mean, std = model.predict(X[40:], return_std=True)
+    assert mean.min() > -20
+    assert std.max() < 100

@@ -76,12 +76,15 @@ class OverEdges(nn.Module):
         return torch.zeros(int(batch.max()) + 1).index_add(0, batch[edge_index[0]], messages)
 
 
-def test_features_are_summed_over_a_graphs_own_edges():
-    module, X = OverEdges(), graphs(6, (4, 8))[0]
-    for row, n_edges in zip(X, (1, 2, 3, 3, 2, 1), strict=True):
-        row.edge_index = row.edge_index[:, :n_edges]
+@pytest.mark.parametrize("counts", [(1, 2, 3, 3, 2, 1), (2, 6, 4, 3, 5, 4)])
+def test_features_are_summed_over_a_graphs_own_edges(counts):
+    # A ring has as many edges as nodes. With the second counts, so has the batch as a whole.
+    module, rings = OverEdges(), graphs(6, (4, 5))[0]
+    X = [ring.clone() for ring in rings]
+    for row, n_edges in zip(X, counts, strict=True):
+        row.edge_index = row.edge_index.repeat(1, 2)[:, :n_edges]
     expected = [module.first(row.x[row.edge_index[0]]).sum(dim=0).detach() for row in X]
-    assert_allclose(wrap(module, X).kernel_features(X), np.array(expected), atol=1e-5)
+    assert_allclose(wrap(module, rings).kernel_features(X), np.array(expected), atol=1e-5)
 
 
 def test_a_layer_over_unknown_lines_is_refused_by_name():

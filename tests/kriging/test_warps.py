@@ -31,7 +31,18 @@ def test_every_value_has_a_warp_that_can_be_undone(power):
     values = np.tile([[-1e6], [-30], [-1e-9], [0], [1e-9], [0.5], [30], [1e6]], 4)
     warped = warp(power).apply(values)
     assert (np.diff(warped * [1, -1, 1, 1], axis=0) >= 0).all()
-    assert_allclose(warp(power).undo(warped), values, rtol=1e-6, atol=1e-6)
+    assert_allclose(warp(power).undo(warp(power).apply(X)), X)
+    back, inside = warp(power).undo(warped), np.clip(values, *warp(power).ends)
+    assert (np.abs(back - inside) <= np.abs(values - inside) * (1 + 1e-6) + 1e-6).all()
+    if 0 <= power <= 1:
+        assert_allclose(back[:, :2], values[:, :2], rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(("power", "end", "step"), [(3.0, 0, -1), (-2.0, 1, 1)])
+def test_beside_a_pole_the_way_back_is_not_steep(power, end, step):
+    edge = warp(power).ends[[end]]
+    beyond = warp(power).undo(warp(power).apply(edge) + 1e-3 * step)
+    assert 0 < step * (beyond - edge)[0, 0] < edge[0, 0] + 1
 
 
 def test_one_huge_value_does_not_squeeze_the_rest():

@@ -147,12 +147,13 @@ class TestBudget:
                 run(learner, max_cost=budget, executor=executor if workers else None)
             assert self.spent(learner) == learner.history_[-1]["cost"] == budget
 
-    def test_failures_repeats_and_withdrawn_labels_were_paid_for(self):
+    def test_failures_retries_repeats_and_withdrawn_labels_were_paid_for(self):
         learner = stored(cost=lambda rows: np.full(len(rows), 0.1))
         learner.tell([0, 1], [1, 2])
         learner.tell(0, 1.5, repeat=True)
         learner.retract(1)
         learner.mark_failed(2)
+        learner.retry()
         assert len(run(learner, max_cost=1).labels()[1]) == 2 + 6
 
     def test_two_runs_share_it(self, tmp_path):

@@ -91,3 +91,17 @@ def test_a_store_that_holds_the_objects_own_text_opens(tmp_path, monkeypatch):
         patch.setattr(learner, "holds_objects", lambda pool: False)
         stored(tmp_path / "store", pool).tell([1, 4], [2.0, 3.0])
     assert stored(tmp_path / "store", pool).labels()[1].tolist() == [2, 3]
+
+
+def test_a_row_that_would_block_every_ask_is_not_added():
+    learner = run(
+        campaign(graphs(20)[0], model=small(module=PooledGIN, max_steps=3)),
+        lambda row: row.x.sum(),
+        2,
+    )
+    gap, other = graphs(2, seed=1)[0]
+    gap.x[0], other.pos = np.nan, None
+    for row, error in ((gap, ValueError), (other, KeyError), (None, (AttributeError, TypeError))):
+        with pytest.raises(error):
+            learner.add_candidates([row])
+    assert (len(learner.X_pool), len(learner.ask())) == (20, 5)

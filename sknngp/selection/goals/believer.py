@@ -58,9 +58,11 @@ def _alone(forecast: Forecast, function: Utility, priced: bool, inputs: np.ndarr
 
 def _checked(utility: Utility, priced: bool, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
     values = np.asarray(utility(mean, std), dtype=float)
-    if values.shape not in [(len(mean),), (len(mean), 1)] or np.isnan(values).any():
+    if np.isnan(values).any():
+        raise ValueError("A goal's utility returned NaN.")
+    if values.shape not in [(len(mean),), (len(mean), 1)]:
         raise ValueError(
-            f"A goal's utility must return one number, not NaN, for each of {len(mean)} rows; "
+            f"A goal's utility must return one number for each of {len(mean)} rows; "
             f"got shape {values.shape}."
         )
     if priced and values.min() < 0:

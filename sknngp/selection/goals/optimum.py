@@ -16,6 +16,11 @@ from sknngp.selection.goals.targets import Targets, check_target
 from sknngp.selection.problem import Problem
 from sknngp.selection.rules import Rule
 
+_ON_ITSELF = (
+    "The constraint on {!r} bounds the objective itself, target={!r}. Constraints are for the "
+    "other targets."
+)
+
 
 class Optimum(Goal):
     """The rows where `sign` times a target is largest."""
@@ -44,6 +49,8 @@ class Optimum(Goal):
         for target, bounds in (self.constraints or {}).items():
             check_target(target)
             _ends(target, bounds)
+            if target == self.target:
+                raise ValueError(_ON_ITSELF.format(target, target))
         if targets is not None:
             self.aim(targets)
 
@@ -52,10 +59,7 @@ class Optimum(Goal):
         objective, bounds = targets.position(self.target), {}
         for target, ends in (self.constraints or {}).items():
             if (position := targets.position(target)) == objective:
-                raise ValueError(
-                    f"The constraint on {target!r} bounds the objective itself, target="
-                    f"{self.target!r}. Constraints are for the other targets."
-                )
+                raise ValueError(_ON_ITSELF.format(target, self.target))
             if position in bounds:
                 raise ValueError(f"Target {target!r} has two constraints; give it one pair.")
             bounds[position] = _ends(target, ends)
