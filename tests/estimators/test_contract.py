@@ -224,7 +224,15 @@ def test_divergence_is_an_error(make, data, rate):
         make(learning_rate=rate).fit(*data)
 
 
-def test_ctrl_c_gets_through_and_the_last_fit_survives(make, data):
+@pytest.fixture
+def ctrl_c_is_heard():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_gets_through_and_the_last_fit_survives(make, data, ctrl_c_is_heard):
     class Interrupt(Callback):
         def on_batch_end(self, net, **kwargs):
             signal.raise_signal(signal.SIGINT)
