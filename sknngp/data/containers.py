@@ -1,6 +1,5 @@
 """Moving rows between containers, and joining them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from scipy import sparse
 from torch.utils.data import ConcatDataset
 
-from sknngp.data.rows import Rows, column_names, count, is_dataset
+from sknngp.data.rows import Rows, column_names, count, is_dataset, is_dict
 from sknngp.data.words import is_numeric, numbers_in
 
 
@@ -47,7 +46,7 @@ def like(rows: Rows, template: Rows) -> Rows:
 
 def concatenate(first: Rows, second: Rows) -> Rows:
     """Join rows of one kind of container. In pandas, a default index counts on from `first`."""
-    if isinstance(first, Mapping):
+    if is_dict(first):
         return {name: _joined(values, second[name]) for name, values in first.items()}
     if is_dataset(first):
         return ConcatDataset([first, second])

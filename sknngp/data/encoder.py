@@ -1,6 +1,5 @@
 """From rows and labels as the user holds them to the arrays that models take."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -25,6 +24,7 @@ from sknngp.data.rows import (
     column_names,
     dense,
     is_dataset,
+    is_dict,
     is_records,
     take,
     target_names,
@@ -66,7 +66,7 @@ class Encoder:
         record: BaseEstimator = object.__new__(kind)
         refuse_non_numbers(X := without_arrow(X), "X")
         words = word_columns(X) if tables else []
-        if tables and (isinstance(X, Mapping) or is_dataset(X)):
+        if tables and (is_dict(X) or is_dataset(X)):
             raise ValueError(
                 f"The built-in network takes a table, not a {type(X).__name__}. Make a pandas "
                 "frame of it, or pass a module of your own."

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from sknngp.data.rows import RECORD, Rows, count, is_dataset, is_records, sliceable, take
+from sknngp.data.rows import RECORD, Rows, count, is_dataset, is_dict, is_records, sliceable, take
 
 _DEEPEST = 8
 # A summary has this many places for a row's arrays, by their names.
@@ -59,7 +59,7 @@ class Records:
 
 def holds_objects(X: Rows) -> bool:
     """Say whether these rows cannot be one array of numbers or words."""
-    if isinstance(X, Mapping) or is_dataset(X) or is_records(X):
+    if is_dict(X) or is_dataset(X) or is_records(X):
         return True
     if not isinstance(X, list | tuple | pd.Series | np.ndarray) or getattr(X, "ndim", 1) != 1:
         return False
@@ -76,7 +76,7 @@ def is_graph(value: Any) -> bool:
 
 def objects_in(rows: Rows) -> list[Any]:
     """Return each row by itself; that of a dict of arrays is a dict."""
-    if isinstance(rows, Mapping):
+    if is_dict(rows):
         return [dict(zip(rows, values, strict=True)) for values in zip(*rows.values(), strict=True)]
     return list(rows["object"] if is_records(rows) else rows)
 

@@ -24,6 +24,11 @@ def is_records(rows: Rows) -> bool:
     return isinstance(dtype := getattr(rows, "dtype", None), np.dtype) and dtype == RECORD
 
 
+def is_dict(rows: Rows) -> bool:
+    """Say whether this is a dict of arrays. One kind of sparse matrix is a dict too."""
+    return isinstance(rows, Mapping) and not sparse.issparse(rows)
+
+
 def is_dataset(rows: Rows) -> bool:
     """Say whether this is a torch data set, whose rows may be read from disk."""
     return isinstance(rows, Dataset)
@@ -31,7 +36,7 @@ def is_dataset(rows: Rows) -> bool:
 
 def count(rows: Rows) -> int:
     """Return the number of rows."""
-    if not isinstance(rows, Mapping):
+    if not is_dict(rows):
         return int(num_samples(rows))
     lengths = {
         name: len(values) if hasattr(values, "__len__") else None for name, values in rows.items()
@@ -80,7 +85,7 @@ def sliceable(rows: Rows) -> Rows:
     """Return the rows in a container that `take` can index, copying only if it must."""
     if sparse.issparse(rows):
         return rows.tocsr()
-    if isinstance(rows, list | Mapping) or is_dataset(rows) or hasattr(rows, "columns"):
+    if isinstance(rows, list) or is_dict(rows) or is_dataset(rows) or hasattr(rows, "columns"):
         return without_arrow(rows)
     if isinstance(rows, tuple):
         return list(rows)
@@ -89,7 +94,7 @@ def sliceable(rows: Rows) -> Rows:
 
 def take(rows: Rows, positions: np.ndarray | slice) -> Rows:
     """Return the rows at these positions, whatever a frame's index says."""
-    if isinstance(rows, Mapping):
+    if is_dict(rows):
         return {name: safe_indexing(values, positions) for name, values in rows.items()}
     if is_dataset(rows):
         return [rows[position] for position in np.arange(len(rows))[positions].tolist()]
