@@ -97,7 +97,7 @@ def latent(model, X: np.ndarray, joint: bool = False) -> tuple[np.ndarray, np.nd
         with torch.no_grad():
             covariance = joint and inner.posterior(torch.tensor(model.scale(X))).covariance_matrix
         mean, std = model.predict(X, return_std=True)
-        spread = np.array(covariance) if joint else std**2 - noise
+        spread = covariance.numpy().copy() if joint else std**2 - noise
     else:
         noise = model[-1].kernel_.k2.noise_level * label_scale(model[-1]) ** 2
         mean, spread = model.predict(X, return_std=not joint, return_cov=joint)

@@ -184,8 +184,8 @@ def test_a_nullable_number_with_a_gap_is_a_number_in_the_first_batch(pool):
     assert_array_equal(*batches)
 
 
-def network(n_outputs=1, dropout=True):
-    return nn.Sequential(nn.Linear(3, 4), *[nn.Dropout(0.1)] * dropout, nn.Linear(4, n_outputs))
+def network(n_outputs=1):
+    return nn.Sequential(nn.Linear(3, 4), nn.Dropout(0.1), nn.Linear(4, n_outputs))
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def network(n_outputs=1, dropout=True):
     [
         (small(), np.inf, "infinity"),
         (NNGPRegressor(network()), np.nan, "NaN"),
-        (NNGPRegressor(network(dropout=False)), 0, "(?i)dropout"),
+        (NNGPRegressor(network(), dropout_layers=["head"]), 0, "dropout_layers"),
         (Ridge(), 0, "no kernel"),
         (make_pipeline(OneHotEncoder(), small()), 0, "unknown categories"),
         (small(jitter=-1), 0, "jitter"),
