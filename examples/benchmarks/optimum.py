@@ -104,7 +104,7 @@ def report(results: pd.DataFrame, data_dir) -> None:
     for name, own in results.groupby("name", sort=False):
         runs = own.groupby(["seed", "method"])
         final, mean = runs.regret.last().unstack(), runs.regret.mean().unstack()
-        digits = max(1, 2 - int(np.log10(final.mean().max() + 1e-6)))
+        digits = 4 if 0 < final.mean().max() < 0.1 else 2
         summary = partial(harness.mean_and_error, digits=digits)
         seconds = own.groupby("method")[["fit", "select"]].mean()
         table[name] = {
