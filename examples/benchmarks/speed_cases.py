@@ -159,7 +159,8 @@ def fit_shape(bench: Bench, n_columns: str, n_targets: str):
 def sparse_pool(bench: Bench, n_rows: str, n_columns: str, stage: str):
     """Ten picks from a pool with 20 values a row: by a model of 50 labels, or as a first ask."""
     shape = bench.size(n_rows), bench.size(n_columns)
-    pool = sparse.random_array(shape, density=min(20 / shape[1], 0.5), format="csr", random_state=0)
+    rng = np.random.default_rng(0)  # With a plain seed, SciPy would shuffle every entry.
+    pool = sparse.random_array(shape, density=min(20 / shape[1], 0.5), random_state=rng).tocsr()
     if stage == "first":
         return ActiveLearner(BatchQuery(batch_size=10, random_state=0), pool).ask
     X = pool[: bench.size(50)]
