@@ -54,7 +54,7 @@ class Records:
 
     def copied(self) -> np.ndarray:
         """Return all the records, with objects that the user can no longer change."""
-        return _records([_copied(value) for value in self[:]["object"]])
+        return _records([_copied(value) for value in objects_in(take(self.rows, slice(None)))])
 
 
 def holds_objects(X: Rows) -> bool:

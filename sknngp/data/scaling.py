@@ -51,7 +51,7 @@ class Scaling:
 
     def undo(self, values: np.ndarray) -> np.ndarray:
         """Return values in their own units."""
-        return values if is_records(values) else values * self.scale + self.mean
+        return values * self.scale + self.mean
 
     def resembles(self, other: "Scaling") -> bool:
         """Say whether data that `other` standardises are still well scaled by this map."""

@@ -3,7 +3,7 @@
 import copy
 import pickle
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sknngp.data.objects import objects_in
-from sknngp.data.rows import Rows, take
+from sknngp.data.rows import Rows, is_dict, take
 from sknngp.loop.labels import Labels
 
 
@@ -85,7 +85,7 @@ def make_call(call: Call) -> tuple[int, Outcome]:
 def row_at(pool: Rows, position: int) -> Any:
     """Return a copy of one row: an array or object, a pandas Series, or a dict of its entries."""
     rows = take(pool, np.array([position]))
-    if isinstance(rows, Mapping):
+    if is_dict(rows):
         rows = objects_in(rows)
     if hasattr(rows, "iloc"):
         # Without this, a frame of integer and float columns gives a row of floats.

@@ -29,7 +29,8 @@ def standings(query: BatchQuery, goal: Optimum, state: State, outliers: np.ndarr
     labels, X = table.to_numpy(), take(X, np.flatnonzero(~keys.duplicated()))
 
     inside = unwrap(query, for_goal=True)
-    believed = np.vstack([forecast_of(inside).moments(x).mean for x in inside.preprocessor(X)])
+    forecast = forecast_of(inside)
+    believed = np.vstack([forecast.moments(x).mean for x in inside.preprocessor(X)])
     predicted = np.reshape(query.predict(X), labels.shape)
     table = table.reset_index("outlier")
     table["label"], table["predicted"] = labels[:, aim.target], predicted[:, aim.target]
