@@ -52,7 +52,9 @@ class UnseenInteractions(Doubt):
             return None
         pairs = np.argwhere(unseen)
         # An interaction is taken to be about as large as the largest change that was seen.
-        size = np.nanmax(np.abs(data.y - np.nanmedian(data.y, axis=0)), axis=0)
+        distances = np.abs(scaling.apply(data.X)).sum(axis=1, keepdims=True)
+        base_runs = np.where(data.measured, distances, np.inf).argmin(axis=0, keepdims=True)
+        size = np.nanmax(np.abs(data.y - np.take_along_axis(data.y, base_runs, 0)), axis=0)
         return cls(scaling, pairs, np.tile(size, (len(pairs), 1)))
 
     def shapes(self, X: np.ndarray) -> np.ndarray:
