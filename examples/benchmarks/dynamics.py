@@ -25,7 +25,10 @@ FRAMES, STRIDE, BATCH, ROUNDS = 64, 8, 8, 4
 
 
 class Potential(nn.Module):
-    """Each atom's energy is a function of how many neighbours it has at each distance."""
+    """Each atom's energy is a function of how many neighbours it has at each distance.
+
+    A repulsion is added. No label shows what happens when two atoms meet, so without it they may.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,6 +36,7 @@ class Potential(nn.Module):
         self.atomic = nn.Sequential(nn.Linear(10, 32), nn.SiLU(), nn.Linear(32, 32), nn.SiLU())
         # Channel dropout gives all the atoms one mask, so their order cannot matter.
         self.dropout, self.energy = nn.Dropout1d(0.0), nn.Linear(32, 1)
+        self.log_repulsion = nn.Parameter(torch.tensor(-1.0))
         self.register_buffer("others", ~torch.eye(N_ATOMS, dtype=torch.bool))
 
     def forward(self, positions: torch.Tensor) -> torch.Tensor:
@@ -41,7 +45,10 @@ class Potential(nn.Module):
         distances = gaps[:, self.others].norm(dim=2).unflatten(1, (N_ATOMS, -1))
         shells = torch.exp(-((distances[..., None] - self.radii) / 0.6).square().clamp(max=40))
         hidden = self.dropout(self.atomic(shells.sum(dim=2) - 1.5).mT).mT
-        energy = self.energy(hidden).sum(dim=1)
+        repulsion = torch.exp(self.log_repulsion - (distances - 2.2) / 0.25).sum(
+            dim=2, keepdim=True
+        )
+        energy = (self.energy(hidden) + repulsion).sum(dim=1)
         (slope,) = torch.autograd.grad(energy.sum(), positions, create_graph=self.training)
         return torch.cat([energy, -slope.flatten(1)], dim=1)
 
