@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,19 @@ from sknngp.models.sampling import sample
 from sknngp.models.weights import member_weights
 
 NETWORK, CONSTANT = "network", "constant"
+
+
+class _Mixture(NamedTuple):
+    """At some rows: each member's moments, those of their mixture, and the calibration c(x)."""
+
+    each: list[Moments]
+    mixed: Moments
+    scale: np.ndarray
+
+    @property
+    def moments(self) -> Moments:
+        mean, epistemic, noise = self.mixed
+        return Moments(mean, self.scale * epistemic, self.scale * noise)
 
 
 @dataclass(frozen=True)
@@ -77,41 +90,45 @@ class StackBelief(Belief):
         )
 
     def moments(self, X: Any) -> Moments:
-        _, (mean, epistemic, noise), scale = self._mixture(X)
-        return Moments(mean, scale * epistemic, scale * noise)
+        return self._mixture(X).moments
 
     def covariance(self, A: Any, B: Any) -> np.ndarray:
-        sides = [self._disagreements(X) for X in ((A,) if B is A else (A, B))]
-        (left, left_scale), (right, right_scale) = sides[0], sides[-1]
-        total = left @ right.swapaxes(1, 2)
-        for weight, member in self._weighted():
-            total += weight[:, None, None] * member.covariance(A, B)
-        total *= np.sqrt(left_scale.T)[:, :, None]
-        total *= np.sqrt(right_scale.T)[:, None, :]
-        return total
+        left = self._mixture(A)
+        return self._covariance(A, B, left, left if B is A else self._mixture(B))
+
+    def joint(self, X: Any) -> tuple[Moments, np.ndarray]:
+        """Return `moments` and the rows' `covariance`, in less time than the two calls take."""
+        mixture = self._mixture(X)
+        return mixture.moments, self._covariance(X, X, mixture, mixture)
 
     def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
         total = sum(w * member.posterior_variance(X, anchors) for w, member in self._weighted())
         # Alone, the network has been calibrated already.
-        scale = self._mixture(X)[2] if self.others else 1
+        scale = self._mixture(X).scale if self.others else 1
         return np.asarray(scale * total)
 
     def _weighted(self) -> list[tuple[np.ndarray, Belief]]:
         members = {NETWORK: self.network, **self.others}
         return [(self.weights[name], member) for name, member in members.items()]
 
-    def _mixture(self, X: Any) -> tuple[list[Moments], Moments, np.ndarray]:
-        """Return each member's moments, those of their mixture, and c(x)."""
+    def _mixture(self, X: Any) -> _Mixture:
         raw = self.network.process.moments(X)
         each = [self.network.calibrated(raw), *(other.moments(X) for other in self.others.values())]
         mixed = _mixed([weight for weight, _ in self._weighted()], each)
-        return each, mixed, self.calibration(mixed.epistemic + mixed.noise, raw.noise)
+        return _Mixture(each, mixed, self.calibration(mixed.epistemic + mixed.noise, raw.noise))
 
-    def _disagreements(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return √w (m − Σ w m), of shape (n_targets, n_rows, n_members), and c(x)."""
-        each, mixed, scale = self._mixture(X)
-        pairs = zip(self._weighted(), each, strict=True)
-        return np.transpose([w**0.5 * (own.mean - mixed.mean) for (w, _), own in pairs]), scale
+    def _covariance(self, A: Any, B: Any, left: _Mixture, right: _Mixture) -> np.ndarray:
+        total = self._disagreements(left) @ self._disagreements(right).swapaxes(1, 2)
+        for weight, member in self._weighted():
+            total += weight[:, None, None] * member.covariance(A, B)
+        total *= np.sqrt(left.scale.T)[:, :, None]
+        total *= np.sqrt(right.scale.T)[:, None, :]
+        return total
+
+    def _disagreements(self, mixture: _Mixture) -> np.ndarray:
+        """Return √w (m − Σ w m), of shape (n_targets, n_rows, n_members)."""
+        pairs = zip(self._weighted(), mixture.each, strict=True)
+        return np.transpose([w**0.5 * (own.mean - mixture.mixed.mean) for (w, _), own in pairs])
 
 
 @dataclass(frozen=True)

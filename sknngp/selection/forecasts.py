@@ -30,8 +30,8 @@ class Forecast(ABC):
         """Return the mean and both variances, each of shape (n_rows, n_targets)."""
 
     @abstractmethod
-    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
-        """Return the noise-free covariance, of shape (len(targets), n_rows, n_rows)."""
+    def joint(self, inputs: np.ndarray, targets: list[int]) -> tuple[Moments, np.ndarray]:
+        """Return `moments`, and the noise-free covariance as (len(targets), n_rows, n_rows)."""
 
 
 def forecast_of(inside: Unwrapped) -> Forecast:
@@ -72,18 +72,21 @@ class _Belief(Forecast):
         return cls(source, belief, doubts, unseen)
 
     def moments(self, inputs: np.ndarray) -> Moments:
-        mean, epistemic, noise = self.belief.moments(X := self.source.decode(inputs))
-        more = [part.variance(X) for part in self._parts]
-        return Moments(mean, epistemic + sum(more), noise)
+        return self._with_doubts(X := self.source.decode(inputs), self.belief.moments(X))
 
-    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
+    def joint(self, inputs: np.ndarray, targets: list[int]) -> tuple[Moments, np.ndarray]:
         X, belief = self.source.decode(inputs), self.belief
-        own = belief.stack.covariance(X, X)
+        moments, own = belief.stack.joint(X)
         if isinstance(belief, ComponentBelief):
-            own = np.tensordot(belief.gains.T[targets], own, axes=1)
+            moments, own = belief.moments(X), np.tensordot(belief.gains.T[targets], own, axes=1)
         else:
             own = own[targets]
-        return own + sum(part.covariance(X, targets) for part in self._parts)
+        more = [part.covariance(X, targets) for part in self._parts]
+        return self._with_doubts(X, moments), own + sum(more)
+
+    def _with_doubts(self, X: np.ndarray, moments: Moments) -> Moments:
+        more = [part.variance(X) for part in self._parts]
+        return moments._replace(epistemic=moments.epistemic + sum(more))
 
     @property
     def _parts(self) -> list[Doubt | UnseenCategories]:
@@ -100,9 +103,9 @@ class _Members(Forecast):
         mean, features = self.source.centred(inputs)
         return Moments(mean, np.square(features).sum(axis=2), np.zeros_like(mean))
 
-    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
+    def joint(self, inputs: np.ndarray, targets: list[int]) -> tuple[Moments, np.ndarray]:
         features = self.source.centred(inputs)[1].swapaxes(0, 1)[targets]
-        return features @ features.swapaxes(1, 2)
+        return self.moments(inputs), features @ features.swapaxes(1, 2)
 
 
 @dataclass(frozen=True)
@@ -114,10 +117,10 @@ class _Predicted(Forecast):
     def moments(self, inputs: np.ndarray) -> Moments:
         return self.source.moments(inputs)
 
-    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
-        covariance = self.source.predict(inputs)[1]
-        covariance[np.diag_indices(len(inputs))] = self.moments(inputs).epistemic
-        return np.moveaxis(covariance, 2, 0)[targets]
+    def joint(self, inputs: np.ndarray, targets: list[int]) -> tuple[Moments, np.ndarray]:
+        moments, covariance = self.moments(inputs), self.source.predict(inputs)[1]
+        covariance[np.diag_indices(len(inputs))] = moments.epistemic
+        return moments, np.moveaxis(covariance, 2, 0)[targets]
 
 
 @dataclass(frozen=True)
@@ -128,13 +131,18 @@ class _Transformed(Forecast):
     back: Callable[[np.ndarray], np.ndarray]
 
     def moments(self, inputs: np.ndarray) -> Moments:
-        mean, epistemic, noise = moments = self.inner.moments(inputs)
-        squares = self._slopes(moments) ** 2
-        return Moments(self.back(mean), squares * epistemic, squares * noise)
+        return self._taken_back(self.inner.moments(inputs))
 
-    def covariance(self, inputs: np.ndarray, targets: list[int]) -> np.ndarray:
-        slopes = self._slopes(self.inner.moments(inputs)).T[targets]
-        return self.inner.covariance(inputs, targets) * slopes[:, :, None] * slopes[:, None, :]
+    def joint(self, inputs: np.ndarray, targets: list[int]) -> tuple[Moments, np.ndarray]:
+        moments, covariance = self.inner.joint(inputs, targets)
+        slopes = self._slopes(moments).T[targets]
+        return self._taken_back(moments), covariance * slopes[:, :, None] * slopes[:, None, :]
+
+    def _taken_back(self, moments: Moments) -> Moments:
+        squares = self._slopes(moments) ** 2
+        return Moments(
+            self.back(moments.mean), squares * moments.epistemic, squares * moments.noise
+        )
 
     def _slopes(self, moments: Moments) -> np.ndarray:
         mean, epistemic, noise = moments

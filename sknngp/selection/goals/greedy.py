@@ -123,11 +123,10 @@ class Greedy(Rule):
         self, inputs: np.ndarray, targets: list[int]
     ) -> tuple[Moments, list[Conditional]]:
         """Return the moments and the covariances of these targets."""
-        covariance = self.forecast.covariance(inputs, targets)
-        if not np.isfinite(covariance).all():
+        moments, covariance = self.forecast.joint(inputs, targets)
+        if not (np.isfinite(moments).all() and np.isfinite(covariance).all()):
             raise ValueError(_OVERFLOW)
-        moments = Moments(*(part[:, targets] for part in moments_at(self.forecast, inputs)))
-        return moments, list(map(Conditional, covariance))
+        return Moments(*(part[:, targets] for part in moments)), list(map(Conditional, covariance))
 
     @cached_property
     def pending(self) -> np.ndarray:

@@ -59,7 +59,9 @@ def test_the_forecast_is_the_models_own_prediction(data, pool):
     assert_allclose(
         [mean, epistemic, noise], [expected[0], *model.predict_variance(pool[:20])], 1e-5
     )
-    covariance = forecast.covariance(inputs, [1])[0] + np.diag(noise[:, 1])
+    moments, (covariance,) = forecast.joint(inputs, [1])
+    assert_allclose(moments, forecast.moments(inputs))
+    covariance += np.diag(noise[:, 1])
     assert_allclose(covariance, expected[1][..., 1], rtol=1e-3, atol=1e-4 * covariance.max())
 
 
