@@ -29,6 +29,8 @@ _HEIGHTS = np.sqrt(_WEIGHTS / _WEIGHTS.sum())
 # Where searches begin, in logs: the change to the length scales, to those of the one-column
 # kernels, and to the noise. From long length scales alone, ripples are taken for noise.
 _STARTS = np.array([[0, 0, 0], [-1.5, -1, -3], [-3, -2, -6]])
+# The prior std of a power times the std of the column's logarithm, which is how far it bends that.
+_BEND = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class ColumnCovariance(Covariance):
         # A shift begins as large as the column's median.
         shift = -np.log(np.where(self.family.near_zero, self.family.low, 1))
         self.priors = {
-            "powers": powers(n_columns),
+            "powers": _column_powers(self.family, X),
             "log_shifts": Prior(shift, std=3.0, limit=20.0),
             "log_lengths": Prior(length, std=1.7, limit=9.0, pooled=terms.pooling),
             "log_profiles": log_amplitudes(len(terms.profiles)),
@@ -76,8 +78,11 @@ class ColumnCovariance(Covariance):
 
     def starts(self) -> list[Parameters]:
         names = "log_lengths", "log_curve_lengths", "log_noise"
-        starts = _STARTS if self.terms.restart else _STARTS[:1]
-        return [dict(zip(names, start, strict=True)) for start in starts]
+        changes = _STARTS if self.terms.restart else _STARTS[:1]
+        starts = [dict(zip(names, change, strict=True)) for change in changes]
+        # The response may be linear in a column that spans decades.
+        to_linear = 1 - self.priors["powers"].centre
+        return [*starts, {"powers": to_linear}] if to_linear.any() else starts
 
     def kernel(self, parameters: Parameters) -> "ColumnKernel":
         return self._kernel(parameters)[0]
@@ -165,6 +170,19 @@ class ColumnKernel(Kernel):
 def n_values(X: np.ndarray) -> np.ndarray:
     """Return the number of distinct values in each column."""
     return 1 + np.count_nonzero(np.diff(np.sort(X, axis=0), axis=0), axis=0)
+
+
+def _column_powers(family: PowerFamily, X: np.ndarray) -> Prior:
+    """Return `powers`, but expect a logarithm for each column that is spread over decades.
+
+    Such a column is far more like a Gaussian in logs: by a factor e in the likelihood of each
+    value. Even a small power would squeeze its low decades together, and hide what happens there.
+    """
+    prior, t = powers(X.shape[1]), np.where(family.box_cox, family.unit.apply(X), 1)
+    logs = np.log(t)
+    decades = t.std(axis=0) > np.e * logs.std(axis=0) * np.exp(logs.mean(axis=0))
+    std = np.divide(_BEND, logs.std(axis=0), out=np.full(len(decades), np.inf), where=decades)
+    return prior._replace(centre=prior.centre * ~decades, std=np.minimum(prior.std, std))
 
 
 def _pullback(

@@ -18,7 +18,7 @@ class Prior(NamedTuple):
     """
 
     centre: np.ndarray
-    std: float
+    std: float | np.ndarray
     limit: float
     pooled: float | None = None
 

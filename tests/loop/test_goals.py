@@ -22,12 +22,12 @@ def kriging(goal, noise=1e-8, size=3):
 
 
 def test_the_default_model_finds_an_optimum_between_the_candidates():
-    space = Space({"a": (0, 1), "b": stats.loguniform(1e-2, 1), "c": (0, 1), "gas": ["Ar", "N2"]})
+    space = Space({"a": (0, 1), "b": stats.loguniform(1e-9, 1), "c": (0, 1), "gas": ["Ar", "N2"]})
 
     def oracle(row):
-        return (row.a - 0.3) ** 2 + (np.log10(row.b) / 2 + 0.4) ** 2 + row.c + (row.gas == "Ar")
+        return (row.a - 0.3) ** 2 + (np.log10(row.b) / 9 + 0.8) ** 2 + row.c + (row.gas == "Ar")
 
-    learner = run(ActiveLearner(BatchQuery(stacked(), 10, Minimize(), 0), space), oracle, 4)
+    learner = run(ActiveLearner(BatchQuery(stacked(), 10, Minimize(), 0), space), oracle, 3)
     best = learner.best().iloc[0]
     assert (best.c, best.gas) == (0, "N2")
     assert best.target < min(space.sample(4096, 0).apply(oracle, axis=1)) / 10
