@@ -12,6 +12,7 @@ from sknngp.data.labelled import Labelled
 from sknngp.data.rows import dense, row_keys, rows_in_memory, slices, thinned
 from sknngp.kriging.columns import ColumnCovariance, Terms, n_values
 from sknngp.kriging.covariance import Covariance
+from sknngp.kriging.jackknife import Jackknife
 from sknngp.kriging.process import MEAN_ROWS, VARIANCE_ROWS, Process
 from sknngp.kriging.profiles import exponential, gaussian, matern
 from sknngp.kriging.search import Likelihood
@@ -62,10 +63,10 @@ class Kriging:
                 fits.append(
                     self._fit_one(covariance, one, task.groups[rows], folds, held, progress)
                 )
-        processes, moments = zip(*fits, strict=True)
+        processes, jackknives, moments = zip(*fits, strict=True)
         parts = [_stacked(fold) for fold in zip(*moments, strict=True)]
         errors = list(map(HeldOut.of, task.held, parts))
-        return KrigingBelief(processes, HeldOut.joined(errors) if errors else None)
+        return KrigingBelief(processes, jackknives, HeldOut.joined(errors) if errors else None)
 
     def _fit_one(
         self,
@@ -75,8 +76,8 @@ class Kriging:
         folds: list[np.ndarray],
         held: list[tuple[np.ndarray, np.ndarray]],
         progress: Progress,
-    ) -> tuple[Process, list[np.ndarray]]:
-        """Return one target's process, and its moments on each set of held-out rows."""
+    ) -> tuple[Process, Jackknife | None, list[np.ndarray]]:
+        """Return one target's process and jackknife, and the moments of each held-out set."""
         family = PowerFamily.of(data.y)
         warped = self.warp_target and bool(family.box_cox[0])
 
@@ -86,7 +87,7 @@ class Kriging:
         least, most = _EVALUATIONS
         budget = int(np.clip(least * _SEARCH_ROWS / len(data.y), least, most))
         short, whole = round(_RESUMED_SHARE * budget), likelihood(np.arange(len(data.y)))
-        found, moments = [whole.maximise(budget)], {}
+        found, refits, moments = [whole.maximise(budget)], [], {}
         for number, fold in enumerate(folds):
             progress.reach((number + 1) / (len(folds) + 2))
             if fold[:_SEARCH_ROWS].any():  # With many rows, the search has not seen the fold.
@@ -94,15 +95,17 @@ class Kriging:
                 found.append(rest.maximise(budget) if fresh else rest.maximise(short, found[0]))
                 process = Process.conditioned(rest.hyperparameters(found[-1]), data)
                 moments[number] = process.left_out(*held[number], groups)
+                refits.append(process)
         # A fold may have found better parameters. Its errors would then flatter the first ones.
         best = min(found, key=lambda parameters: whole.cost(parameters)[0])
         if best is not found[0]:
             best = whole.maximise(short, best)
         process = Process.conditioned(whole.hyperparameters(best), data)
-        return process.trimmed(), [
+        left_out = [
             moments[number] if number in moments else process.left_out(*rows, groups)
             for number, rows in enumerate(held)
         ]
+        return process.trimmed(), Jackknife.of(process, data.X, refits), left_out
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,7 @@ class KrigingBelief(Belief):
     """Independent processes, one per target."""
 
     processes: tuple[Process, ...]
+    jackknives: tuple[Jackknife | None, ...]
     held_out: HeldOut | None
 
     def mean(self, X: Any) -> np.ndarray:
@@ -119,19 +123,34 @@ class KrigingBelief(Belief):
             )
 
     def moments(self, X: Any) -> Moments:
-        return _moments(self.processes, X)
+        moments = _moments(self.processes, X)
+        for target, factor in self._jackknife_factors(X).items():
+            moments.epistemic[:, target] += np.square(factor).sum(axis=1)
+        return moments
 
     def covariance(self, A: Any, B: Any) -> np.ndarray:
         a = dense(A)
         b = a if B is A else dense(B)
         with one_thread():
-            return np.array([process.covariance(a, b) for process in self.processes])
+            covariance = np.array([process.covariance(a, b) for process in self.processes])
+        left = self._jackknife_factors(a)
+        for target, right in (left if b is a else self._jackknife_factors(b)).items():
+            covariance[target] += left[target] @ right.T
+        return covariance
 
     def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
         if anchors is None:
-            return self.moments(X).epistemic
+            return _moments(self.processes, X).epistemic
         some = dense(anchors[thinned(max(anchors.shape[0], 1), VARIANCE_ROWS)])
         return _moments(tuple(process.anchored(some) for process in self.processes), X).epistemic
+
+    def _jackknife_factors(self, X: Any) -> dict[int, np.ndarray]:
+        with one_thread():
+            return {
+                target: np.vstack([jackknife.factor(self.processes[target], x) for x in _chunks(X)])
+                for target, jackknife in enumerate(self.jackknives)
+                if jackknife is not None
+            }
 
 
 def kriging_members(X: np.ndarray) -> dict[str, Kriging]:

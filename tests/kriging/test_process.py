@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sknngp.data.labelled import Labelled
 from sknngp.kriging import process as module
+from sknngp.kriging.jackknife import Jackknife
 from sknngp.kriging.process import Process
 from sknngp.kriging.search import Likelihood
 from sknngp.kriging.warps import PowerFamily
@@ -84,3 +85,13 @@ def test_other_anchors_change_the_variance_alone(n_anchors):
 def test_a_row_does_not_depend_on_its_company_to_the_last_bit():
     process = Process.conditioned(model(0.5), DATA)
     assert_array_equal(process.moments(NEW[66:67]), process.moments(NEW)[66:67])
+
+
+def test_the_jackknife_is_the_scatter_of_the_refits_outside_the_labels_only():
+    process, *refits = (Process.conditioned(model(power), DATA) for power in (0.5, 0.4, 0.6))
+    jackknife, far = Jackknife.of(process, X, refits), NEW[:, ::-1] + [2.5, 0]
+    moves = np.array([refit.mean(far) - process.mean(far) for refit in refits])
+    factor = jackknife.factor(process, far)
+    assert_allclose(factor @ factor.T, 4 * moves.T @ moves / 2, atol=1e-9)
+    assert factor.any(axis=1).all()
+    assert not jackknife.factor(process, (X[:20] + X[20:]) / 2).any()

@@ -56,6 +56,18 @@ def test_a_column_over_five_decades():
     assert fitted_error(function, 50, 2, lambda unit: 10 ** (5 * unit)) < 0.02
 
 
+@pytest.mark.parametrize(
+    ("function", "most"),
+    [
+        (lambda X: X[:, 0] / (1e-5 + X[:, 0]) * (1 + X[:, 1]), 0.03),
+        (lambda X: X[:, 0] + X[:, 1], 1e-5),
+    ],
+    ids=["saturates in the low decades", "linear all the same"],
+)
+def test_twenty_labels_of_a_column_over_six_decades(function, most):
+    assert fitted_error(function, 20, 2, lambda u: np.c_[10 ** (-6 * u[:, 0]), u[:, 1]]) < most
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_target_over_four_decades_keeps_its_sign(sign):
     X, X_test = cube(60, 3), cube(1000, 3, 1)
@@ -107,6 +119,17 @@ def test_the_std_is_honest_beyond_the_labels(distance):
     for outside in (2 + distance + 0.1 * cube(50, 8, 1), 1 - distance - 0.1 * cube(50, 8, 1)):
         y = outside @ slopes + 0.1 * np.sin(3 * outside[:, 0])
         assert interval_coverage(y, *model.predict(outside, return_std=True)) > 0.8
+
+
+def test_outside_the_labels_the_std_allows_for_wrong_hyperparameters():
+    X = cube(600, 3)
+    y = np.prod((np.abs(4 * X - 2) + np.array([0, 1, 4])) / [1, 2, 5], axis=1)
+    outside = X[:, 0] > 0.8
+    model = stacked().fit(X[~outside][:80], y[~outside][:80])
+    mean, std = model.predict(X[outside], return_std=True)
+    assert interval_coverage(y[outside], mean, std) > 0.75
+    covariance = model.predict(X[outside], return_cov=True)[1]
+    assert np.allclose(covariance.diagonal(), std**2, rtol=1e-3)
 
 
 def test_the_std_grows_along_a_column_that_was_held_constant():
