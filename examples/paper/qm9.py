@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from schnet import MoleculeNet, as_rows
+import torch
+from schnet import MASKED_LAYER, as_graphs, small_schnet
 from sklearn.linear_model import Ridge
 
 from sknngp import NNGPRegressor, select_batch
@@ -37,25 +38,25 @@ SCALES = {
 }
 
 
-def made_up_molecules(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def made_up_molecules(n_rows: int, seed: int) -> tuple[list, np.ndarray]:
     """Return random clouds of atoms, and labels for them."""
     rng = np.random.default_rng(seed)
     numbers = [rng.choice(list(ATOM_HARTREE), rng.integers(2, 6)) for _ in range(n_rows)]
-    X = as_rows(numbers, [rng.normal(size=3 * len(z)) for z in numbers], 6)
-    return X, np.abs(X).sum(axis=(1, 2), dtype=float)
+    X = as_graphs(numbers, [rng.normal(size=3 * len(z)) for z in numbers])
+    return X, np.array([float(molecule.pos.abs().sum()) for molecule in X])
 
 
-def molecules(data_dir: Path | None, n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def molecules(data_dir: Path | None, n_rows: int, seed: int) -> tuple[list, np.ndarray]:
     """Return shuffled molecules and their atomisation energies."""
     table = sources.qm9(data_dir)
     table = table.iloc[np.random.default_rng(seed).permutation(len(table))[:n_rows]]
-    X = as_rows(table.Z.tolist(), table.xyz.tolist())
+    X = as_graphs(table.Z.tolist(), table.xyz.tolist())
     return X, (table.target.to_numpy() - counts(X) @ list(ATOM_HARTREE.values())) * KCAL_PER_HARTREE
 
 
-def counts(X: np.ndarray) -> np.ndarray:
+def counts(X: list) -> np.ndarray:
     """Return the number of atoms of each element."""
-    return (X[:, :, :1] == list(ATOM_HARTREE)).sum(axis=1)
+    return np.array([np.bincount(molecule.z, minlength=10)[list(ATOM_HARTREE)] for molecule in X])
 
 
 def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: Path) -> list[dict]:
@@ -65,12 +66,13 @@ def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: 
     # The network learns what is left after an energy per element, fitted on the first labels.
     first = slice(n_test, n_test + n_first)
     y = y - Ridge(1e-3).fit(counts(X[first]), y[first]).predict(counts(X))
-    (X_test, X), (y_test, y) = np.split(X, [n_test]), np.split(y, [n_test])
+    X_test, X, y_test, y = X[:n_test], X[n_test:], y[:n_test], y[n_test:]
 
-    model = NNGPRegressor(
-        MoleculeNet, scale_inputs=False, inference_dropout=0.5, warm_start=True, device=device
-    )
-    model.set_params(calibrate=False, heteroscedastic=False, **TRAINING)
+    # The tails of SchNet's Gaussians are denormal numbers, which are slow on a CPU.
+    torch.set_flush_denormal(True)
+    model = NNGPRegressor(small_schnet, dropout_layers=[MASKED_LAYER], inference_dropout=0.5)
+    model.set_params(warm_start=True, calibrate=False, heteroscedastic=False, device=device)
+    model.set_params(**TRAINING)
     labelled, rows = np.arange(n_first), []
     for done in range(n_rounds + 1):
         # All the methods share the first round.
@@ -83,7 +85,7 @@ def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: 
             model.set_params(
                 max_steps=later_steps if done else first_steps, random_state=seed + done
             )
-            model.fit(X[labelled], y[labelled])
+            model.fit([X[row] for row in labelled], y[labelled])
             rows.append(
                 {"n_labels": len(labelled), **harness.errors(model.predict(X_test), y_test)}
             )
