@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from sknngp.estimators.predictor import Predictor
+
 ROOT = Path(__file__).parents[2]
 PAGES = {
     page.name: blocks
@@ -12,7 +14,8 @@ PAGES = {
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_the_code_on_a_page_runs_from_top_to_bottom(page, short_training):
-    names = {"__name__": page}
-    exec("\n".join(PAGES[page]), names)
-    assert any(getattr(value, "__module__", "").startswith("sknngp") for value in names.values())
+def test_the_code_on_a_page_runs_from_top_to_bottom(page, short_training, monkeypatch):
+    fitted, keep = [], Predictor._keep
+    monkeypatch.setattr(Predictor, "_keep", lambda *given: fitted.append(page) or keep(*given))
+    exec("\n".join(PAGES[page]), {"__name__": page})
+    assert fitted, "The page's code never got as far as fitting a model."

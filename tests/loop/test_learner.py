@@ -107,7 +107,8 @@ def test_warm_start_goes_on_from_the_last_weights(pool, warm):
     assert np.allclose(before, after, atol=1e-6) == warm
 
 
-def test_a_forest_and_constant_labels(pool):
+def test_a_forest_and_constant_labels_pick_no_copies(pool):
+    pool = np.repeat(pool[:14], 10, axis=0)
     learner = run(campaign(pool, 3, RandomForestRegressor(5)), lambda row: 1.0, 2)
     positions = run(learner, np.sum, 2).labels()[0]
     assert np.sort(cdist(pool[positions], pool[positions]))[:, 1].min() > 0
