@@ -16,6 +16,7 @@ import rivals
 import simulators
 import tables
 from joblib import Memory
+from matplotlib.figure import Figure
 
 from sknngp import NNGPRegressor, metrics, select_batch
 
@@ -23,6 +24,12 @@ KRIGING = ["botorch", "sklearn_gp"]
 # Our campaigns' label counts, and the sizes of the Sobol designs.
 CAMPAIGNS = {30: (15, 20, 25, 30), 128: (32, 56, 80, 104, 128), 300: (32, 128, 214, 300)}
 DESIGNS = (30, 128, 300, 600)
+LEGEND = {
+    "extra_trees": ("Extra trees", "C7x"),
+    "botorch": ("BoTorch", "C1s"),
+    "sklearn_gp": ("scikit-learn's Kriging", "C2^"),
+    "chosen": ("sknngp", "C0o"),
+}
 POOL_ROWS, TEST_ROWS = 5000, 2000
 THIRTEEN_TABLES = (*tables.TEN_TABLES, *tables.MOLECULES, "buchwald_hartwig")
 
@@ -146,6 +153,22 @@ def report_simulators(results: pd.DataFrame) -> None:
     harness.show("Geometric means, without the discontinuous function", pd.DataFrame(summary).T)
 
 
+def draw_simulators(results: pd.DataFrame, path: Path) -> None:
+    """Draw each method's error on each simulator, at the middle one of our label counts."""
+    n_labels = int(results.n_labels[results.method == "chosen"].median())
+    at = results[results.n_labels == n_labels].assign(log=lambda rows: np.log(rows.rmse))
+    errors = np.exp(at.pivot_table("log", "name", "method"))
+    errors = errors.loc[(errors.chosen / errors[KRIGING].min(axis=1)).sort_values().index]
+    ax = Figure((8, 3.6), layout="constrained").subplots()
+    for method, (label, style) in LEGEND.items():
+        ax.semilogy(errors.index, errors[method], style, label=label)
+    ax.set(ylabel="RMSE over the target's std", title=f"After {n_labels} runs; lower is better")
+    ax.set_xticks(range(len(errors)), errors.index, rotation=35, ha="right")
+    ax.grid(alpha=0.3)
+    ax.legend(loc="lower right")
+    ax.figure.savefig(path, dpi=110)
+
+
 def report_tables(results: pd.DataFrame) -> None:
     for n_labels, at in results.set_index(["name", "seed"]).groupby("n_labels"):
         rmse, ours = at.pivot(columns="method", values="rmse"), at[at.method == "sknngp"]
@@ -168,7 +191,8 @@ def main(argv: list[str] | None = None) -> None:
     out = harness.folder(args, args.part)
     if args.part == "simulators":
         job = partial(simulator_job, out=out, quick=args.quick)
-        report_simulators(harness.run_jobs(job, simulator_jobs(args), out, args.jobs))
+        report_simulators(results := harness.run_jobs(job, simulator_jobs(args), out, args.jobs))
+        draw_simulators(results, out / "errors.png")
     else:
         job = partial(table_job, data_dir=args.data_dir, quick=args.quick)
         report_tables(harness.run_jobs(job, table_jobs(args), out, args.jobs))
