@@ -36,7 +36,8 @@ def test_the_model_beats_kriging_on_a_smooth_function():
     options = {"normalize_y": True, "n_restarts_optimizer": 5, "random_state": 0}
     models = NNGPRegressor(random_state=0), GaussianProcessRegressor(kernel, **options)
     ours, kriging = (error(model, smooth, POOL[:40], X_TEST) for model in models)
-    assert ours < kriging / 2 < 0.1
+    assert kriging < smooth(X_TEST).std() / 4, "The rival has failed to fit."
+    assert ours < kriging / 2
 
 
 def test_an_optimum_is_found():
