@@ -82,7 +82,7 @@ def unrefitted(self, n_evaluations, start=None, maximise=Likelihood.maximise):
 
 def unpooled(self, values):
     offsets = values - self.centre
-    return offsets @ offsets / self.std**2 / 2, offsets / self.std**2
+    return offsets @ (offsets / self.std**2) / 2, offsets / self.std**2
 
 
 def unrevised(trials, final, task):

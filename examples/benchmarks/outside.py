@@ -67,8 +67,11 @@ def job(group: str, name: str, seed: int, *, data_dir, quick: bool) -> list[dict
 
 
 def main(argv: list[str] | None = None) -> None:
-    args = harness.parser(__doc__).parse_args(argv)
-    groups = {"tables": ([tables.SYNTHETIC], 0)} if args.quick else GROUPS
+    options = harness.parser(__doc__)
+    options.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
+    args = options.parse_args(argv)
+    groups = {group: GROUPS[group] for group in args.only}
+    groups = {"tables": ([tables.SYNTHETIC], 0)} if args.quick else groups
     jobs = [
         {"group": group, "name": name, "seed": seed}
         for seed in args.seeds
