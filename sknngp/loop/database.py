@@ -91,7 +91,7 @@ class Database:
 
 def _connect(address: str | Path) -> sqlite3.Connection:
     db = sqlite3.connect(
-        address, _LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+        address, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
     )
     db.execute("PRAGMA synchronous = EXTRA")
     db.execute("PRAGMA fullfsync = ON")  # On macOS a plain sync leaves data in the drive's cache.
