@@ -70,7 +70,10 @@ def test_the_variance_is_that_of_the_mixture_times_the_calibration(noisy):
     total = weights @ (epistemic + noise) + disagreement
     scale = belief.calibration(total[:, None], belief.network.process.moments(rows).noise)[:, 0]
     assert_allclose(noisy.predict(rows), weights @ means)
-    assert_allclose(noisy.posterior_variance(rows), scale * (weights @ epistemic))
+    posterior = np.array([m.posterior_variance(rows)[:, 0] for m in members.values()])
+    assert_allclose(noisy.posterior_variance(rows), scale * (weights @ posterior))
+    inside = (np.clip(rows, X.min(axis=0), X.max(axis=0)) == rows).all(axis=1)
+    assert_allclose(posterior[:, inside], epistemic[:, inside])
     expected = scale * [weights @ epistemic + disagreement, weights @ noise]
     assert_allclose(noisy.predict_variance(rows), expected)
     assert_allclose(belief.covariance(rows, rows)[0].diagonal(), expected[0])
