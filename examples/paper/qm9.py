@@ -68,8 +68,6 @@ def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: 
     y = y - Ridge(1e-3).fit(counts(X[first]), y[first]).predict(counts(X))
     X_test, X, y_test, y = X[:n_test], X[n_test:], y[:n_test], y[n_test:]
 
-    # The tails of SchNet's Gaussians are denormal numbers, which are slow on a CPU.
-    torch.set_flush_denormal(True)
     model = NNGPRegressor(small_schnet, dropout_layers=[MASKED_LAYER], inference_dropout=0.5)
     model.set_params(warm_start=True, calibrate=False, heteroscedastic=False, device=device)
     model.set_params(**TRAINING)
@@ -94,6 +92,15 @@ def campaign(method: str, seed: int, *, data_dir, scale: str, device: str, out: 
     return rows
 
 
+def without_denormals(**settings) -> list[dict]:
+    """Run a campaign. The tails of SchNet's Gaussians are denormal numbers, and slow on a CPU."""
+    torch.set_flush_denormal(True)
+    try:
+        return campaign(**settings)
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def main(argv: list[str] | None = None) -> None:
     options = harness.parser(__doc__)
     options.add_argument("--full", action="store_true", help="the paper's scale, for a GPU")
@@ -103,7 +110,7 @@ def main(argv: list[str] | None = None) -> None:
     scale = "quick" if args.quick else "full" if args.full else "reduced"
     out = harness.folder(args, "qm9" + "-full" * args.full)
     job = partial(
-        campaign,
+        without_denormals,
         data_dir=args.data_dir,
         scale=scale,
         device=args.device,
