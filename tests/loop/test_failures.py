@@ -1,5 +1,6 @@
 import itertools
 import os
+import time
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -124,6 +125,8 @@ def test_a_row_that_breaks_an_executor_fails_by_the_second_executor():
     learner = stored(None, POOL[:8], 8)
     for _ in range(3):
         with ProcessPoolExecutor(2, processes) as executor, suppress(BrokenExecutor):
+            # Start both workers. Python 3.11 waits for ever for one that starts as its pool breaks.
+            list(executor.map(time.sleep, [0.2, 0.2]))
             run(learner, deadly, executor=executor)
     check_only_the_deadly_row_failed(learner)
 
