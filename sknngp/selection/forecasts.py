@@ -100,12 +100,16 @@ class _Members(Forecast):
     source: EnsembleSource
 
     def moments(self, inputs: np.ndarray) -> Moments:
-        mean, features = self.source.centred(inputs)
-        return Moments(mean, np.square(features).sum(axis=2), np.zeros_like(mean))
+        return self._moments(*self.source.centred(inputs))
 
     def joint(self, inputs: np.ndarray, targets: list[int]) -> tuple[Moments, np.ndarray]:
-        features = self.source.centred(inputs)[1].swapaxes(0, 1)[targets]
-        return self.moments(inputs), features @ features.swapaxes(1, 2)
+        mean, features = self.source.centred(inputs)
+        own = features.swapaxes(0, 1)[targets]
+        return self._moments(mean, features), own @ own.swapaxes(1, 2)
+
+    @staticmethod
+    def _moments(mean: np.ndarray, features: np.ndarray) -> Moments:
+        return Moments(mean, np.square(features).sum(axis=2), np.zeros_like(mean))
 
 
 @dataclass(frozen=True)
