@@ -1,6 +1,7 @@
 """Do the error bars hold outside the data?
 
 Tables and simulators: learn below the top fifth of the most important column, and predict in it.
+Holes: leave out the middle 40% of that column instead.
 Molecules: learn from some scaffolds, and predict for others.
 """
 
@@ -19,17 +20,17 @@ from sknngp import NNGPRegressor, metrics
 GROUPS = {
     "tables": (tables.TEN_TABLES, 300),
     "simulators": (simulators.THIRTEEN[:-1], 100),
+    "many labels": (simulators.THIRTEEN[:-1], 1000),
+    "holes": (simulators.THIRTEEN[:-1], 100),
     "molecules": (tables.MOLECULES, 500),
 }
 ROWS = 4000
 
 
-def top_fifth(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return a mask of the rows at the top of the column that matters most to a forest."""
+def main_column(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the column that matters most to a forest, of those that have a top fifth."""
     importances = ExtraTreesRegressor(50, random_state=0).fit(X, y).feature_importances_
-    edges = np.quantile(X, 0.8, axis=0)
-    column = np.argmax(importances * (edges < X).any(axis=0))
-    return X[:, column] > edges[column]
+    return X[:, np.argmax(importances * (np.quantile(X, 0.8, axis=0) < X).any(axis=0))]
 
 
 def new_scaffolds(name: str, data_dir, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -52,11 +53,16 @@ def job(group: str, name: str, seed: int, *, data_dir, quick: bool) -> list[dict
         else:
             simulator = simulators.load(name)
             y = simulator.run(X := simulator.random(ROWS, seed))
-        outside = top_fifth(X, y)
+        column = main_column(X, y)
+        low, high = np.quantile(column, [0.3, 0.7] if group == "holes" else [0.8, 1])
+        outside = (column > low) & (column <= high)
     train = np.flatnonzero(~outside)[: 12 if quick else GROUPS[group][1]]
-    ours = NNGPRegressor(random_state=seed, **(harness.QUICK if quick else {}))
+    ours = partial(NNGPRegressor, random_state=seed, **(harness.QUICK if quick else {}))
     fit_rival = rivals.fit_tanimoto if group == "molecules" else rivals.fit_gaussian_process
-    models = {"ours": ours.fit(X[train], y[train]), "process": fit_rival(X[train], y[train], seed)}
+    models = {"ours": ours().fit(X[train], y[train])}
+    if group != "many labels":
+        models["network"] = ours(members="network").fit(X[train], y[train])
+        models["process"] = fit_rival(X[train], y[train], seed)
     row = {}
     for who, model in models.items():
         mean, std = model.predict(X[outside], return_std=True)
@@ -84,7 +90,9 @@ def main(argv: list[str] | None = None) -> None:
     summary = partial(harness.mean_and_error, digits=2)
     by_seed = results.groupby(["group", "seed"], sort=False).mean()
     harness.show("The mean of each group", by_seed.groupby("group", sort=False).agg(summary))
-    harness.show("Each problem", results.groupby("name", sort=False).agg(summary))
+    harness.show("Each problem", results.groupby(["group", "name"], sort=False).agg(summary))
+    lowest = results.filter(like="coverage").groupby("group", sort=False).min()
+    harness.show("The lowest coverage of any run", lowest.round())
 
 
 if __name__ == "__main__":

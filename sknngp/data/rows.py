@@ -145,3 +145,9 @@ def row_keys(values: np.ndarray) -> np.ndarray:
         bits = np.add(flat[part], 0.0, dtype=np.float64).view(np.uint64)
         keys[part] = mix(bits ^ salt).sum(axis=1)
     return keys
+
+
+def dense_chunks(X: Any) -> Iterator[np.ndarray]:
+    """Yield a table's rows as dense arrays, in runs of which several copies fit in memory."""
+    size = min(1024, rows_in_memory(32 * X.shape[1]))
+    return (dense(X[rows]) for rows in slices(X.shape[0], size))

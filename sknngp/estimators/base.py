@@ -24,12 +24,13 @@ from sknngp.estimators.predictor import Predictor, TrainingRows
 from sknngp.estimators.screening import screened, validation_rows
 from sknngp.kernels import Kernel
 from sknngp.models.belief import Member, Task
+from sknngp.models.beyond import UnseenValues
 from sknngp.models.components import Components
 from sknngp.models.interactions import UnseenInteractions
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import Inference
 from sknngp.models.process import NetworkProcess
-from sknngp.models.stack import Stack, StackBelief
+from sknngp.models.stack import CONSTANT, Stack, StackBelief
 from sknngp.models.suspects import Suspects
 from sknngp.nn.architectures import Layers
 from sknngp.nn.mlp import ACTIVATIONS
@@ -141,7 +142,9 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
 
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
             whole = components.belief(belief, task) if components else belief
-            return estimator._keep(encoder, rows, whole)
+            alone = self.calibrate and not belief.others.keys() - {CONSTANT}
+            more = [doubt] if alone and (doubt := UnseenValues.of(data)) else []
+            return estimator._keep(encoder, rows._replace(doubts=rows.doubts + more), whole)
 
         def present(belief: StackBelief) -> Predictor:
             return kept_in(copy.copy(self), belief)

@@ -5,46 +5,51 @@ from typing import Self
 
 import numpy as np
 
-from sknngp.kriging.columns import ColumnKernel
+from sknngp.data.extent import Extent
+from sknngp.data.labelled import Labelled
 from sknngp.kriging.process import Process
+from sknngp.kriging.search import Hyperparameters
 from sknngp.kriging.warps import Warp
 
-# Leaving out a fifth of the rows moves an estimate by a quarter of its variance.
-_INFLATION = 4.0
-# The variance counts in full from so many stds outside the range of the labelled rows.
-_ONSET = 0.5
+# The means that are compared rest on at most so many rows.
+_MOST_ROWS = 1000
 # A search that failed must not decide alone: no mean counts for more than so many median distances.
 _MOST_DISTANCE = 2.0
 
 
 @dataclass(frozen=True)
 class Jackknife:
-    """The process of all the labels again, under the hyperparameters that each fold learned.
+    """One process under hyperparameters that were learned from several sets of its rows.
 
-    Among the labels, held-out errors show what wrong hyperparameters cost. Outside their range
-    they cannot. There these means part, though each is sure of itself, so their scatter is added.
-    `ends` are the lowest and highest value of each column after `warp`.
+    Among the labels, held-out errors show what wrong hyperparameters cost. Away from them they
+    cannot. There these means part, though each is sure of itself, so their scatter is added.
+    The first of `processes` has the hyperparameters in use. `extent` is of the rows after `warp`.
     """
 
-    refits: tuple[Process, ...]
+    processes: tuple[Process, ...]
+    inflations: np.ndarray
     warp: Warp
-    ends: np.ndarray
+    extent: Extent
 
     @classmethod
-    def of(cls, process: Process, X: np.ndarray, refits: list[Process]) -> Self | None:
-        """Return None for a kernel of wide rows, which has too few hyperparameters to need this."""
-        if not refits or not isinstance(kernel := process.model.kernel, ColumnKernel):
-            return None
-        means_only = tuple(replace(refit, anchors=refit.anchors.first(0)) for refit in refits)
-        return cls(means_only, kernel.warp, np.quantile(kernel.warp.apply(X), [0, 1], axis=0))
+    def of(
+        cls, data: Labelled, warp: Warp, searches: list[tuple[Hyperparameters, np.ndarray]]
+    ) -> Self:
+        """Each search is its result and the positions of its rows. The first is the one in use."""
+        (models, rows), some = zip(*searches, strict=True), data.take(slice(_MOST_ROWS))
+        processes = [Process.conditioned(model, some) for model in models]
+        means_only = tuple(replace(each, anchors=each.anchors.first(0)) for each in processes)
+        # Estimates from the rows S and M differ with a variance of |S △ M| / |S| times that of M's.
+        inflations = [len(other) / len(np.setxor1d(other, rows[0])) for other in rows[1:]]
+        return cls(means_only, np.array(inflations), warp, Extent.of(warp.apply(data.X)))
 
-    def factor(self, process: Process, X: np.ndarray) -> np.ndarray:
+    def factor(self, X: np.ndarray) -> np.ndarray:
         """Return a vector for each row, whose dot products add to the process's covariance."""
-        warped, factor = self.warp.apply(X), np.zeros((len(X), len(self.refits)))
-        beyond = np.linalg.norm(warped - np.clip(warped, *self.ends), axis=1, keepdims=True)
-        if (far := beyond[:, 0] > 0).any():
-            means = np.column_stack([each.mean(X[far]) for each in (process, *self.refits)])
-            moves = means[:, 1:] - means[:, :1]
+        remoteness = self.extent.remoteness(self.warp.apply(X))
+        factor = np.zeros((len(X), len(self.inflations)))
+        if (far := remoteness[:, 0] > 0).any():
+            means = np.column_stack([process.mean(X[far]) for process in self.processes])
+            moves = (means[:, 1:] - means[:, :1]) * np.sqrt(self.inflations / len(self.inflations))
             most = _MOST_DISTANCE * np.median(np.abs(moves), axis=1, keepdims=True)
-            factor[far] = np.clip(moves, -most, most) * np.minimum(beyond[far] / _ONSET, 1)
-        return np.asarray(factor * np.sqrt(_INFLATION / len(self.refits)))
+            factor[far] = np.clip(moves, -most, most) * remoteness[far]
+        return factor

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -92,6 +92,10 @@ class Belief(ABC):
 
     held_out: HeldOut | None
     """None if no rows were held out."""
+
+    def completed(self) -> Self:
+        """Return the belief after any work that is worth doing only if it is given weight."""
+        return self
 
     @abstractmethod
     def mean(self, X: Any) -> np.ndarray:

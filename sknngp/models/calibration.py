@@ -39,33 +39,41 @@ class Curve:
 class Rescaling:
     """The factor on a stack's whole variance: a `Curve` of the network's model g of the noise.
 
-    A factor below 1 was borne out only up to the `largest` variance of a held-out row. Beyond
-    that it rises with the variance squared, up to 1, or a close fit would look certain everywhere.
+    A factor below 1 narrows the members' own variances, so it needs proof. It is raised by the
+    `margin` of its estimate. And it was borne out only among the labels, and up to the `largest`
+    variance of a held-out row. Beyond either it rises to 1, or a close fit would look certain
+    everywhere.
     """
 
     curve: Curve
     largest: np.ndarray
+    margin: np.ndarray
 
     @classmethod
     def none(cls, n_targets: int) -> Self:
         """Return the factor 1."""
-        return cls(Curve.plain(np.ones(n_targets), power=0), np.ones(n_targets))
+        return cls(Curve.plain(np.ones(n_targets), power=0), *np.ones((2, n_targets)))
 
     @classmethod
     def fit(cls, held: HeldOut, g: np.ndarray, y: np.ndarray) -> Self:
         """Fit the residuals of a model of the labels y."""
-        variance, scales = held.epistemic + held.noise, []
+        variance, scales, margins = held.epistemic + held.noise, [], []
         targets = held._replace(epistemic=variance, noise=g).targets(Scaling.of(y).scale)
         for (residuals, v, own_g, weight), floor in zip(targets, _floors(y), strict=True):
             shapes = v * (own_g**_POWERS / (usual := np.median(own_g) ** _POWERS))
             mixture = _mixture(residuals, weight, shapes, floor)
             shortfall = _shortfall(residuals**2 + floor, mixture @ shapes, weight)
             scales.append(shortfall * mixture / usual[:, 0])
-        return cls(Curve(np.column_stack(scales)), variance.max(axis=0))
+            margins.append(_margin((residuals**2 + floor) / (mixture @ shapes)))
+        return cls(Curve(np.column_stack(scales)), variance.max(axis=0), np.array(margins))
 
-    def __call__(self, variance: np.ndarray, g: np.ndarray) -> np.ndarray:
-        factor = np.maximum(self.curve(g), _LEAST_FACTOR)
-        return np.maximum(factor, np.minimum(factor * (variance / self.largest) ** 2, 1))
+    def __call__(
+        self, variance: np.ndarray, g: np.ndarray, remoteness: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        factor = self.curve(g)
+        proven = np.clip(factor * self.margin, _LEAST_FACTOR, 1)
+        beyond = np.minimum(proven * (variance / self.largest) ** 2, 1)
+        return np.maximum(factor, np.maximum(proven ** (1 - remoteness), beyond))
 
 
 @dataclass(frozen=True)
@@ -131,6 +139,11 @@ def _shortfall(squares: np.ndarray, variance: np.ndarray, weight: np.ndarray) ->
     """
     z2 = squares / variance
     return max(float(z2 @ capped(capped(weight) * variance) / (z2 @ capped(weight))), 1.0)
+
+
+def _margin(z2: np.ndarray) -> float:
+    """Return the factor from the mean of these squared z-scores to one standard error above it."""
+    return float(1 + z2.std() / z2.mean() / len(z2) ** 0.5)
 
 
 def _student_scale(n_residuals: int) -> float:

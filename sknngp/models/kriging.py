@@ -1,23 +1,21 @@
 """Exact Gaussian processes as members of the stack."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from sknngp._progress import Progress
-from sknngp.data.labelled import Labelled
-from sknngp.data.rows import dense, row_keys, rows_in_memory, slices, thinned
+from sknngp.data.rows import dense, dense_chunks, row_keys, thinned
 from sknngp.kriging.columns import ColumnCovariance, Terms, n_values
 from sknngp.kriging.covariance import Covariance
 from sknngp.kriging.jackknife import Jackknife
 from sknngp.kriging.process import MEAN_ROWS, VARIANCE_ROWS, Process
 from sknngp.kriging.profiles import exponential, gaussian, matern
-from sknngp.kriging.search import Likelihood
 from sknngp.kriging.threads import one_thread
-from sknngp.kriging.warps import PowerFamily
+from sknngp.kriging.tuning import Tuning
 from sknngp.kriging.wide import WideCovariance, holds_counts
 from sknngp.models.belief import Belief, HeldOut, Moments, Task
 
@@ -30,13 +28,6 @@ ROUGH = partial(ColumnCovariance, Terms((exponential,), pooling=0.7, restart=Fal
 _SMOOTH_COLUMNS, _ROUGH_COLUMNS, _ADDITIVE_COLUMNS = 300, 1000, 40
 # Above this, a kernel for wide rows joins in.
 _WIDE_COLUMNS = 32
-# The hyperparameters are learned from at most this many rows.
-_SEARCH_ROWS = 400
-# Evaluations of the likelihood on `_SEARCH_ROWS` rows, and the most on fewer rows.
-_EVALUATIONS = (60, 150)
-# A search that goes on from another's result needs only this share of them. Up to so many rows a
-# fold's search begins afresh, since even where it began would tell it too much about the fold.
-_RESUMED_SHARE, _FRESH_ROWS = 0.3, 150
 
 
 @dataclass(frozen=True)
@@ -59,67 +50,55 @@ class Kriging:
                 if not target or (measured[:, target] != measured[:, target - 1]).any():
                     data = task.data.take(rows := _chosen_rows(task, measured[:, target]))
                     covariance, folds = self.covariance(data.X), [f[rows] for f in task.folds]
-                one = data.target(target)
-                fits.append(
-                    self._fit_one(covariance, one, task.groups[rows], folds, held, progress)
-                )
-        processes, jackknives, moments = zip(*fits, strict=True)
+                tuning = Tuning(covariance, data.target(target), self.warp_target)
+                fits.append((tuning, *_fit_one(tuning, task.groups[rows], folds, held, progress)))
+        tunings, processes, moments = zip(*fits, strict=True)
         parts = [_stacked(fold) for fold in zip(*moments, strict=True)]
         errors = list(map(HeldOut.of, task.held, parts))
-        return KrigingBelief(processes, jackknives, HeldOut.joined(errors) if errors else None)
+        return KrigingBelief(processes, HeldOut.joined(errors) if errors else None, tunings)
 
-    def _fit_one(
-        self,
-        covariance: Covariance,
-        data: Labelled,
-        groups: np.ndarray,
-        folds: list[np.ndarray],
-        held: list[tuple[np.ndarray, np.ndarray]],
-        progress: Progress,
-    ) -> tuple[Process, Jackknife | None, list[np.ndarray]]:
-        """Return one target's process and jackknife, and the moments of each held-out set."""
-        family = PowerFamily.of(data.y)
-        warped = self.warp_target and bool(family.box_cox[0])
 
-        def likelihood(rows: np.ndarray) -> Likelihood:
-            return Likelihood(covariance, family, warped, data.take(rows[:_SEARCH_ROWS]))
-
-        least, most = _EVALUATIONS
-        budget = int(np.clip(least * _SEARCH_ROWS / len(data.y), least, most))
-        short, whole = round(_RESUMED_SHARE * budget), likelihood(np.arange(len(data.y)))
-        found, refits, moments = [whole.maximise(budget)], [], {}
-        for number, fold in enumerate(folds):
-            progress.reach((number + 1) / (len(folds) + 2))
-            if fold[:_SEARCH_ROWS].any():  # With many rows, the search has not seen the fold.
-                rest, fresh = likelihood(np.flatnonzero(~fold)), len(data.y) <= _FRESH_ROWS
-                found.append(rest.maximise(budget) if fresh else rest.maximise(short, found[0]))
-                process = Process.conditioned(rest.hyperparameters(found[-1]), data)
-                moments[number] = process.left_out(*held[number], groups)
-                refits.append(process)
-        # A fold may have found better parameters. Its errors would then flatter the first ones.
-        best = min(found, key=lambda parameters: whole.cost(parameters)[0])
-        if best is not found[0]:
-            best = whole.maximise(short, best)
-        process = Process.conditioned(whole.hyperparameters(best), data)
-        left_out = [
-            moments[number] if number in moments else process.left_out(*rows, groups)
-            for number, rows in enumerate(held)
-        ]
-        return process.trimmed(), Jackknife.of(process, data.X, refits), left_out
+def _fit_one(
+    tuning: Tuning,
+    groups: np.ndarray,
+    folds: list[np.ndarray],
+    held: list[tuple[np.ndarray, np.ndarray]],
+    progress: Progress,
+) -> tuple[Process, list[np.ndarray]]:
+    """Return one target's process, and the moments of each held-out set."""
+    moments = {}
+    for number, fold in enumerate(folds):
+        progress.reach((number + 1) / (len(folds) + 2))
+        if (model := tuning.without(fold)) is not None:
+            moments[number] = Process.conditioned(model, tuning.data).left_out(
+                *held[number], groups
+            )
+    process = Process.conditioned(tuning.best(), tuning.data)
+    left_out = [
+        moments[number] if number in moments else process.left_out(*rows, groups)
+        for number, rows in enumerate(held)
+    ]
+    return process.trimmed(), left_out
 
 
 @dataclass(frozen=True)
 class KrigingBelief(Belief):
-    """Independent processes, one per target."""
+    """Independent processes, one per target. Once `completed`, `tunings` become `jackknives`."""
 
     processes: tuple[Process, ...]
-    jackknives: tuple[Jackknife | None, ...]
     held_out: HeldOut | None
+    tunings: tuple[Tuning, ...] = ()
+    jackknives: tuple[Jackknife | None, ...] = ()
+
+    def completed(self) -> Self:
+        with one_thread():
+            jackknives = tuple(tuning.jackknife() for tuning in self.tunings)
+        return replace(self, tunings=(), jackknives=jackknives)
 
     def mean(self, X: Any) -> np.ndarray:
         with one_thread():
             return np.vstack(
-                [np.transpose([p.mean(x) for p in self.processes]) for x in _chunks(X)]
+                [np.transpose([p.mean(x) for p in self.processes]) for x in dense_chunks(X)]
             )
 
     def moments(self, X: Any) -> Moments:
@@ -147,7 +126,7 @@ class KrigingBelief(Belief):
     def _jackknife_factors(self, X: Any) -> dict[int, np.ndarray]:
         with one_thread():
             return {
-                target: np.vstack([jackknife.factor(self.processes[target], x) for x in _chunks(X)])
+                target: np.vstack([jackknife.factor(x) for x in dense_chunks(X)])
                 for target, jackknife in enumerate(self.jackknives)
                 if jackknife is not None
             }
@@ -197,14 +176,11 @@ def _held_groups(task: Task) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def _moments(processes: tuple[Process, ...], X: Any) -> Moments:
     with one_thread():
-        return Moments.joined([_stacked([p.moments(x) for p in processes]) for x in _chunks(X)])
+        return Moments.joined(
+            [_stacked([p.moments(x) for p in processes]) for x in dense_chunks(X)]
+        )
 
 
 def _stacked(targets: Any) -> Moments:
     """Join the targets' moments, each given as three columns."""
     return Moments(*np.transpose(targets, (2, 1, 0)))
-
-
-def _chunks(X: Any) -> Iterator[np.ndarray]:
-    size = min(1024, rows_in_memory(32 * X.shape[1]))
-    return (dense(X[rows]) for rows in slices(X.shape[0], size))

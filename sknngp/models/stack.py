@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sknngp.data.extent import Extent
+from sknngp.data.rows import dense_chunks
 from sknngp.data.scaling import Scaling
 from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task
 from sknngp.models.calibration import Rescaling
@@ -54,6 +56,8 @@ class StackBelief(Belief):
     calibrated: bool
     target_weights: np.ndarray
     """Factors that let the targets' variances be summed: several are standardised."""
+    extent: Extent | None = None
+    """Where the calibration has been borne out. A network alone has none."""
 
     @property
     def stack(self) -> Self:
@@ -115,7 +119,9 @@ class StackBelief(Belief):
         raw = self.network.process.moments(X)
         each = [self.network.calibrated(raw), *(other.moments(X) for other in self.others.values())]
         mixed = _mixed([weight for weight, _ in self._weighted()], each)
-        return _Mixture(each, mixed, self.calibration(mixed.epistemic + mixed.noise, raw.noise))
+        remoteness = 0.0 if self.extent is None else _remoteness(self.extent, X)
+        scale = self.calibration(mixed.epistemic + mixed.noise, raw.noise, remoteness)
+        return _Mixture(each, mixed, scale)
 
     def _covariance(self, A: Any, B: Any, left: _Mixture, right: _Mixture) -> np.ndarray:
         total = self._disagreements(left) @ self._disagreements(right).swapaxes(1, 2)
@@ -155,7 +161,18 @@ class Stack:
 
         # The network comes last, so that its callbacks can score the whole stack.
         network = self.network.fit(replace(task, progress=last, present=present))
-        return self._combine(network, others, task)
+        return self._completed(network, others, task)
+
+    def _completed(
+        self, network: NetworkBelief, others: dict[str, Belief], task: Task
+    ) -> StackBelief:
+        belief, kept = self._combine(network, others, task), {}
+        for name, member in belief.others.items():
+            try:
+                kept[name] = member.completed()
+            except np.linalg.LinAlgError:
+                return self._completed(network, {n: others[n] for n in others if n != name}, task)
+        return replace(belief, others=kept)
 
     def _combine(
         self, network: NetworkBelief, others: dict[str, Belief], task: Task
@@ -191,9 +208,12 @@ class Stack:
         calibration = Rescaling.fit(held, g, task.data.y) if self.calibrate else unscaled
         scale = calibration(held.epistemic + held.noise, g)
         held = held._replace(epistemic=scale * held.epistemic, noise=scale * held.noise)
-        return replace(
-            alone, others=others, weights=weights, calibration=calibration, held_out=held
-        )
+        stack = replace(alone, others=others, weights=weights, calibration=calibration)
+        return replace(stack, held_out=held, extent=Extent.of(task.data.X))
+
+
+def _remoteness(extent: Extent, X: Any) -> np.ndarray:
+    return np.vstack([extent.remoteness(x) for x in dense_chunks(X)])
 
 
 def _is_finite(errors: HeldOut, task: Task) -> bool:

@@ -87,11 +87,13 @@ def test_a_row_does_not_depend_on_its_company_to_the_last_bit():
     assert_array_equal(process.moments(NEW[66:67]), process.moments(NEW)[66:67])
 
 
-def test_the_jackknife_is_the_scatter_of_the_refits_outside_the_labels_only():
-    process, *refits = (Process.conditioned(model(power), DATA) for power in (0.5, 0.4, 0.6))
-    jackknife, far = Jackknife.of(process, X, refits), NEW[:, ::-1] + [2.5, 0]
-    moves = np.array([refit.mean(far) - process.mean(far) for refit in refits])
-    factor = jackknife.factor(process, far)
-    assert_allclose(factor @ factor.T, 4 * moves.T @ moves / 2, atol=1e-9)
+@pytest.mark.parametrize(("rows", "inflation"), [(np.arange(16), 4), (np.arange(20, 40), 0.5)])
+def test_the_jackknife_is_the_scatter_of_the_refits_outside_the_labels_only(rows, inflation):
+    own, *others = map(model, (0.5, 0.4, 0.6))
+    searches = [(own, np.arange(20)), *((other, rows) for other in others)]
+    jackknife, far = Jackknife.of(DATA, own.kernel.warp, searches), NEW[:, ::-1] + [2.5, 0]
+    means = np.array([Process.conditioned(each, DATA).mean(far) for each in (own, *others)])
+    moves, factor = means[1:] - means[0], jackknife.factor(far)
+    assert_allclose(factor @ factor.T, inflation * moves.T @ moves / 2, atol=1e-9)
     assert factor.any(axis=1).all()
-    assert not jackknife.factor(process, (X[:20] + X[20:]) / 2).any()
+    assert not jackknife.factor(np.column_stack([X[:, 0], X[::-1, 1]])).any()

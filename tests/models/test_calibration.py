@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from sknngp.models.belief import HeldOut
@@ -32,6 +33,18 @@ def test_narrowing_ends_far_beyond_the_held_out_variances():
     rescaling = Rescaling.fit(held(np.full(1000, 0.2), 1, 0), np.ones((1000, 1)), Y)
     factors = rescaling(np.array([[0.5], [1], [2], [1e9]]), np.ones((4, 1)))
     assert_allclose(factors[:, 0], [0.04, 0.04, 0.16, 1], rtol=0.01)
+
+
+def test_narrowing_ends_away_from_the_labels():
+    rescaling = Rescaling.fit(held(np.full(1000, 0.2), 1, 0), np.ones((1000, 1)), Y)
+    factors = rescaling(np.ones((3, 1)), np.ones((3, 1)), np.array([[0], [0.5], [1]]))
+    assert_allclose(factors[:, 0], [0.04, 0.2, 1], rtol=0.01)
+
+
+@pytest.mark.parametrize(("n_rows", "size", "factor"), [(8, 0.7, 1), (800, 0.7, 0.727), (800, 3, 3)])
+def test_narrowing_needs_proof_and_widening_does_not(n_rows, size, factor):
+    errors = held(np.resize([0, (2 * size) ** 0.5], n_rows), 1, 0)
+    assert_allclose(Rescaling.fit(errors, np.ones((n_rows, 1)), Y)(ONE, ONE), factor, rtol=0.01)
 
 
 def test_the_std_is_narrowed_at_most_tenfold():

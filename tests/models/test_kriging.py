@@ -10,8 +10,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.preprocessing import StandardScaler
 
+from sknngp import NNGPRegressor
 from sknngp.data.labelled import Labelled
-from sknngp.kriging import process
+from sknngp.kriging import process, tuning
 from sknngp.metrics import interval_coverage
 from sknngp.models import kriging
 from sknngp.models.belief import Task
@@ -121,15 +122,41 @@ def test_the_std_is_honest_beyond_the_labels(distance):
         assert interval_coverage(y, *model.predict(outside, return_std=True)) > 0.8
 
 
+def kinked(X):
+    return np.prod((np.abs(4 * X - 2) + np.array([0, 1, 4])) / [1, 2, 5], axis=1)
+
+
 def test_outside_the_labels_the_std_allows_for_wrong_hyperparameters():
     X = cube(600, 3)
-    y = np.prod((np.abs(4 * X - 2) + np.array([0, 1, 4])) / [1, 2, 5], axis=1)
+    y = kinked(X)
     outside = X[:, 0] > 0.8
     model = stacked().fit(X[~outside][:80], y[~outside][:80])
     mean, std = model.predict(X[outside], return_std=True)
     assert interval_coverage(y[outside], mean, std) > 0.75
     covariance = model.predict(X[outside], return_cov=True)[1]
     assert np.allclose(covariance.diagonal(), std**2, rtol=1e-3)
+
+
+@pytest.mark.parametrize("given", ["many rows", "X_val", "a hole"])
+def test_wrong_hyperparameters_count_wherever_a_column_has_no_labels(given):
+    X = cube(2000, 3)
+    away = np.abs(X[:, 0] - 0.25) < 0.2 if given == "a hole" else X[:, 0] > 0.8
+    known = X[~away][: 900 if given == "many rows" else 80]
+    valid = {"X_val": X[~away][-40:], "y_val": kinked(X[~away][-40:])} if given == "X_val" else {}
+    model = stacked().fit(known, kinked(known), **valid)
+    for name, member in model.belief_.others.items():
+        if name != "constant":
+            added = member.moments(X).epistemic - member.posterior_variance(X)
+            assert (added[away] > 0).mean() > 0.7
+            assert (added[~away] > 0).mean() < 0.1
+    assert interval_coverage(kinked(X[away]), *model.predict(X[away], return_std=True)) > 0.7
+
+
+def test_a_network_alone_doubts_a_column_that_it_has_learnt_to_ignore():
+    X, far = cube(300, 3), cube(100, 3, 1) + np.array([0, 0, 1.5])
+    model = NNGPRegressor(members="network", random_state=0).fit(X, X[:, 0] + X[:, 1] ** 2)
+    y = far[:, 0] + far[:, 1] ** 2 + 0.2 * (far[:, 2] - 1) ** 2
+    assert interval_coverage(y, *model.predict(far, return_std=True)) > 0.9
 
 
 def test_the_std_grows_along_a_column_that_was_held_constant():
@@ -221,7 +248,7 @@ def test_twenty_thousand_columns():
 
 def test_there_is_no_step_in_the_error_where_the_cost_is_capped(monkeypatch):
     monkeypatch.setattr(kriging, "MEAN_ROWS", 90)
-    monkeypatch.setattr(kriging, "_SEARCH_ROWS", 50)
+    monkeypatch.setattr(tuning, "_SEARCH_ROWS", 50)
     monkeypatch.setattr(process, "VARIANCE_ROWS", 70)
     X, y = make_friedman1(1400, n_features=5, noise=0.5, random_state=0)
     models = [stacked().fit(X[:n], y[:n]) for n in (90, 91, 400)]

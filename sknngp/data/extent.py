@@ -1,0 +1,47 @@
+"""How far a row lies from the values that the labelled rows have in each column."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sknngp.data.scaling import Scaling
+
+# Between two labelled values, each vouches for so many stds around it. Any more is a hole.
+_REACH = 0.15
+# From so many stds on, a row is wholly outside what held-out errors can show.
+_REMOTE = 0.5
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Each standardised column's lowest and highest value, and the holes between.
+
+    `ends` is (2, n_columns) and `holes` (2, n_holes), with each hole's column in `columns`.
+    """
+
+    scaling: Scaling
+    ends: np.ndarray
+    holes: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> Self:
+        """Measure a table of labelled rows."""
+        values = (scaling := Scaling.of(X)).apply(X)
+        values.sort(axis=0)
+        rows, columns = np.nonzero(np.diff(values, axis=0) > 2 * _REACH)
+        holes = np.stack([values[rows, columns] + _REACH, values[rows + 1, columns] - _REACH])
+        return cls(scaling, values[[0, -1]], holes, columns)
+
+    def distances(self, X: np.ndarray) -> np.ndarray:
+        """Return, in stds, how far each row is beyond each column's ends, then inside each hole."""
+        z = self.scaling.apply(X)
+        low, high = self.holes
+        depths = np.minimum(z[:, self.columns] - low, high - z[:, self.columns])
+        return np.hstack([z - np.clip(z, *self.ends), np.maximum(depths, 0)])
+
+    def remoteness(self, X: np.ndarray) -> np.ndarray:
+        """Return a column that rises from 0 among the labelled rows to 1 well away from them."""
+        distances = np.clip(self.distances(X) / _REMOTE, -1, 1)
+        return np.asarray(np.minimum(np.linalg.norm(distances, axis=1, keepdims=True), 1))

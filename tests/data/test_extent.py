@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+from sknngp.data.extent import Extent
+
+
+def test_the_distance_is_that_to_the_nearest_labelled_value_of_each_column():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.lognormal(size=50), rng.choice([2, 7], 50), rng.random(50)])
+    rows = rng.uniform(-2, 9, (300, 3))
+    nearest = np.abs(rows[:, None] - X).min(axis=1) / X.std(axis=0)
+    between = (rows > X.min(axis=0)) & (rows < X.max(axis=0))
+    expected = np.linalg.norm(np.maximum(nearest - 0.15 * between, 0), axis=1)
+    assert_allclose(np.linalg.norm(Extent.of(X).distances(rows), axis=1), expected)
+
+
+def test_remoteness_runs_from_zero_at_the_labels_to_one():
+    X = np.array([[-1.0, 300], [1, 300]])
+    rows = np.vstack([X, [[1.25, 300], [0, 300], [1e300, 300], [1, 330]]])
+    assert_allclose(Extent.of(X).remoteness(rows)[:, 0], [0, 0, 0.5, 1, 1, 0.2])
