@@ -15,6 +15,8 @@ from sknngp.selection.unwrap import Preprocessor
 
 # So many copies of a run of inputs may be alive at once.
 _COPIES = 6
+# So many blocks' shortlists are merged at a time.
+_FAN_IN = 4
 
 
 class Pool:
@@ -42,15 +44,13 @@ class Pool:
 
     def score(self, scorer: Scorer, per_cost: bool = False) -> None:
         """Score every row. With `per_cost` scores are logs of gains, to be divided by any cost."""
-        scorer = self._share(scorer)
-        self.scored_blocks = self._keep(
-            [
-                self._call(
-                    blocks.score, block, start, self.preprocessor, scorer, self.used, cost, per_cost
-                )
-                for block, start, cost in zip(self.blocks, self.starts, self._costs, strict=False)
-            ]
-        )
+        self.scored_blocks = self._keep(self._scored(scorer, per_cost))
+
+    def top(
+        self, scorer: Scorer, size: int, excluded: np.ndarray, per_cost: bool = False
+    ) -> Scored:
+        """Do `score` and `best` at once. It keeps no scores, so memory does not grow."""
+        return self._best(self._scored(scorer, per_cost), size, excluded)
 
     def rescore(self, scorer: Scorer, above: float) -> None:
         """Score again the rows whose last score was at least `above`."""
@@ -66,9 +66,7 @@ class Pool:
 
     def best(self, size: int, excluded: np.ndarray) -> Scored:
         """Return the distinct rows with the highest scores, best first."""
-        excluded = self._share(excluded)
-        each = [self._call(blocks.best, scored, size, excluded) for scored in self.scored_blocks]
-        return self._get([self._call(blocks.merge, each, size)])[0]
+        return self._best(self.scored_blocks, size, excluded)
 
     def inputs(self, positions: np.ndarray) -> np.ndarray:
         """Return the inputs of the rows at these positions; there must be at least one."""
@@ -106,6 +104,20 @@ class Pool:
         """Return the positions of `size` random rows, or of all if there are fewer."""
         rng = np.random.default_rng(seed)
         return np.sort(rng.choice(len(self), min(size, len(self)), replace=False))
+
+    def _scored(self, scorer: Scorer, per_cost: bool) -> list[Any]:
+        shared = self.preprocessor, self._share(scorer), self.used
+        return [
+            self._call(blocks.score, block, start, *shared, cost, per_cost)
+            for block, start, cost in zip(self.blocks, self.starts, self._costs, strict=False)
+        ]
+
+    def _best(self, scored_blocks: list[Any], size: int, excluded: np.ndarray) -> Scored:
+        excluded = self._share(excluded)
+        each = [self._call(blocks.best, scored, size, excluded) for scored in scored_blocks]
+        while len(each) > 1:
+            each = [self._call(blocks.merge, each[run], size) for run in slices(len(each), _FAN_IN)]
+        return self._get(each)[0]
 
     @cached_property
     def _costs(self) -> list[Any]:

@@ -56,21 +56,23 @@ class TestOnACluster:
         picks = select_batch(fitted, spread[spread.a > 0.1], 20, "max_variance")
         assert_array_equal(picks, select_batch(fitted, table[table.a > 0.1], 20, "max_variance"))
 
-    def test_killing_a_worker_in_mid_selection_changes_nothing(self, client, model, tmp_path):
+    @pytest.mark.parametrize("strategy", [*RULES, Minimize(top=100), Maximize()], ids=repr)
+    def test_killing_a_worker_changes_no_pick(self, client, model, tmp_path, strategy):
         def read(block, block_id=None):
-            # The second read of a block comes after the pool has been scored.
+            # Rules that read a block again lose a worker then, when it holds the pool's scores.
             with open(tmp_path / f"reads{block_id[0]}", "a") as reads:
                 reads.write("x")
                 count = reads.tell()
-            if block_id[0] == 1 and count == 2:
+            if block_id[0] == 1 and count == (1 if strategy in ("random", "mcdue") else 2):
                 (tmp_path / "killed").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return block
 
-        pool = da.from_array(ROWS, (5000, 3)).map_blocks(read, meta=ROWS[:0])
-        picks = select_batch(model, pool, 100, "max_variance")
+        client.wait_for_workers(2)
+        pool = da.from_array(ROWS, (4000, 3)).map_blocks(read, meta=ROWS[:0])
+        picks = select_batch(model, pool, 100, strategy, random_state=0)
         assert (tmp_path / "killed").exists()
-        assert_array_equal(picks, select_batch(model, ROWS, 100, "max_variance"))
+        assert_array_equal(picks, select_batch(model, ROWS, 100, strategy, random_state=0))
 
 
 @pytest.mark.parametrize("strategy", ["variance_reduction", "lcmd"])

@@ -86,7 +86,8 @@ def test_variance_reduction_is_the_dense_loop(model, pool, features):
 
 
 def test_shortlists_keep_the_gain_of_the_full_loop(model, data, monkeypatch):
-    for name, value in {"_LONG_LIST": 700, "_SHORTLIST": 200, "_PICKS_PER_LONG_LIST": 20}.items():
+    sizes = {"_LONG_LIST": 700, "_SHORTLIST": 200, "_PICKS_PER_LONG_LIST": 20}
+    for name, value in (sizes | {"_EXACT_DIRECTIONS": 8, "_FOLDED_DIRECTIONS": 8}).items():
         monkeypatch.setattr(variance_reduction, name, value)
     pool = np.random.default_rng(3).normal(size=(1500, 3))
     features = model.kernel_features(pool), model.kernel_features(data[0]), model.jitter_

@@ -34,8 +34,7 @@ class Screening(Rule):
         return partial(_exp, self._log_chance)
 
     def select(self, size: int) -> Scored:
-        self.pool.score(self._log_chance, per_cost=True)
-        picks = self.candidates(size, [])
+        picks = self.pool.top(self._log_chance, size, self.problem.anchor_keys, per_cost=True)
         return picks._replace(scores=np.exp(picks.scores))
 
     @cached_property

@@ -38,8 +38,7 @@ class Rule(ABC):
 
     def select(self, size: int) -> Scored:
         """Return `size` picks in order, or fewer if only copies are left."""
-        self.pool.score(self.utility())
-        return self.pool.best(size, self.problem.anchor_keys)
+        return self.pool.top(self.utility(), size, self.problem.anchor_keys)
 
     def given(self, picked: np.ndarray | None) -> Posterior:
         """Return the posterior with the picked rows among the anchors."""
@@ -48,8 +47,11 @@ class Rule(ABC):
 
     def candidates(self, size: int, picks: list[Scored]) -> Scored:
         """Return the best rows that are copies of neither an anchor nor a pick."""
-        taken = np.concatenate([self.problem.anchor_keys, *(pick.keys for pick in picks)])
-        return self.pool.best(size, taken)
+        return self.pool.best(size, self.taken(picks))
+
+    def taken(self, picks: list[Scored]) -> np.ndarray:
+        """Return the keys of the anchors and the picks."""
+        return np.concatenate([self.problem.anchor_keys, *(pick.keys for pick in picks)])
 
 
 def joined(picks: list[Scored]) -> Scored:

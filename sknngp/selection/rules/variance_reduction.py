@@ -1,5 +1,6 @@
 """The default rule: lower the variance over the whole pool."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -24,6 +25,8 @@ _SHORTLIST = 1024
 _PICKS_PER_SHORTLIST = 16
 # The long list looks ahead to these shares of the batch.
 _STAGES = (0.0, 0.3, 1.0)
+# It keeps so many of the most important directions, and folds the others into so many more.
+_EXACT_DIRECTIONS, _FOLDED_DIRECTIONS = 64, 64
 
 
 class VarianceReduction(Rule):
@@ -51,15 +54,13 @@ class VarianceReduction(Rule):
         while (left := size - len((done := joined(picks)).positions)) > 0:
             basis, importance = self._frame(self.pool.inputs(done.positions) if picks else None)
             n_picks = min(left, _PICKS_PER_LONG_LIST)
-            if len(self.pool) > _LONG_LIST:
+            scorer: Scorer = zeros
+            if many := len(self.pool) > _LONG_LIST:
                 scorer = partial(_logs, self._look_ahead(basis, importance, n_picks))
-                self.pool.score(scorer, per_cost=True)
-            elif not picks:
-                self.pool.score(zeros)
-            rows = self.candidates(_LONG_LIST, picks)
+            rows = self.pool.top(scorer, _LONG_LIST, self.taken(picks), per_cost=many)
             if not len(rows.positions):
                 break
-            psi = torch.cat([self._whiten(x, basis) for x in self.pool.chunks(rows.positions)])
+            psi = self._whiten(self.pool.chunks(rows.positions), len(rows.positions), basis)
             state = _State(importance, self.problem.posterior.jitter)
             costs = psi.new_tensor(self.pool.costs(rows.positions))
             chosen, scores = state.greedy(psi, costs, min(n_picks, len(psi)))
@@ -83,7 +84,7 @@ class VarianceReduction(Rule):
         """Return a matrix that takes φ to a ψ for which S = I and G is diagonal, and G."""
         root, gram = self.problem.posterior.root, self._weighted_gram
         if picked is not None:
-            psi = self._whiten(picked, root)
+            psi = self._whiten([picked], len(picked), root)
             further = Posterior(gram_matrix(psi), self.problem.posterior.jitter).root
             root, gram = root @ further, further.T @ gram @ further
         importance, rotation = torch.linalg.eigh(gram)
@@ -97,6 +98,7 @@ class VarianceReduction(Rule):
         κ = k/(1 + Σ mᵢ Sᵢᵢ). Utilities under a diagonal S cost almost nothing extra.
         """
         jitter = self.problem.posterior.jitter
+        basis, importance = _folded(basis, importance)
         squares = (self._sample @ basis.to(self._sample)).square_().double()
         first = squares @ importance / (squares.sum(dim=1) + jitter)
         typical = squares[first >= first.quantile(0.9)].mean(dim=0) / jitter
@@ -115,11 +117,27 @@ class VarianceReduction(Rule):
         function = partial(_best_utility, basis.to(dtype), columns, problem.posterior.jitter)
         return FeatureScorer(problem.source, function, problem.precise)
 
-    def _whiten(self, inputs: np.ndarray, basis: Tensor) -> Tensor:
-        psi, matrix = basis.new_empty(len(inputs), len(basis)), basis.to(self._sample)
-        for rows, features in self.problem.source.features(inputs, self.problem.precise):
-            psi[rows] = require_finite(features @ matrix)
+    def _whiten(self, chunks: Iterable[np.ndarray], n_rows: int, basis: Tensor) -> Tensor:
+        psi, matrix, start = basis.new_empty(n_rows, len(basis)), basis.to(self._sample), 0
+        for inputs in chunks:
+            for rows, features in self.problem.source.features(inputs, self.problem.precise):
+                psi[start:][rows] = require_finite(features @ matrix)
+            start += len(inputs)
         return psi
+
+
+def _folded(basis: Tensor, importance: Tensor) -> tuple[Tensor, Tensor]:
+    """Add up runs of the least important directions, which come first.
+
+    Over the pool they are uncorrelated, so a sum's square stands in for the sum of the squares.
+    """
+    n_minor = len(importance) - _EXACT_DIRECTIONS
+    if n_minor <= _FOLDED_DIRECTIONS:
+        return basis, importance
+    runs = torch.arange(n_minor).tensor_split(_FOLDED_DIRECTIONS)
+    sums = torch.stack([basis[:, run].sum(dim=1) for run in runs], dim=1)
+    means = torch.stack([importance[run].mean() for run in runs])
+    return torch.cat([sums, basis[:, n_minor:]], dim=1), torch.cat([means, importance[n_minor:]])
 
 
 def _logs(scorer: Scorer, inputs: np.ndarray) -> np.ndarray:
