@@ -23,8 +23,12 @@ COMPARISONS = [
     ("default against the peer's LCMD", "peer:lcmd", "select:variance_reduction"),
     ("max_variance against its MaxDet", "peer:maxdet", "select:max_variance"),
     ("lcmd against its LCMD", "peer:lcmd", "select:lcmd"),
-    ("default fit against its NNRegressor", "fit:peer", "fit:ours"),
-    ("the same on one thread", "fit:peer:1", "fit:ours:1"),
+    ("a round against the peer's", "whole_round:peer", "whole_round:ours"),
+    ("default fit against its NNRegressor", "fit:peer:1000", "fit:ours:1000"),
+    ("one thread over two, 1,000 labels", "fit:ours:1000:1", "fit:ours:1000"),
+    ("one thread over two, 100 labels", "fit:ours:100:1", "fit:ours:100"),
+    ("default fit over BoTorch's, sgemm", "fit:ours:100", "fit:botorch:100"),
+    ("default fit over BoTorch's, Borehole", "fit:ours:Borehole", "fit:botorch:Borehole"),
     ("sampled covariance against a plain loop", "passes:plain", "passes:ours"),
     ("a step through skorch over a bare step", "steps:skorch", "steps:bare"),
     (
@@ -38,7 +42,7 @@ COMPARISONS = [
     ("default: 100,000 anchors over 10,000", "anchors:100000", "anchors:10000"),
     ("std of 1,000,000 rows over 100,000", "predict:1000000", "predict:100000"),
 ]
-ONCE = ["greedy_gain", "greedy_picks", "dask:10000000"]
+ONCE = ["greedy_gain", "greedy_picks", "dask:10000000", "dask:10000000:goal"]
 ONCE += [f"fit_size:{n_rows}" for n_rows in (100, 1000, 10_000, 500_000)]
 ONCE += [f"fit_shape:{n_columns}:1" for n_columns in (4, 40, 400, 4000)]
 ONCE += [f"fit_shape:4:{n_targets}" for n_targets in (20, 200, 2000)]

@@ -7,13 +7,17 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import rivals
+import simulators
 import tables
 import torch
 from scipy import sparse
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 from sknngp import ActiveLearner, BatchQuery, NNGPRegressor, select_batch
+from sknngp.selection import Minimize
 
 SIZES = (256, 128, 128)
 
@@ -60,6 +64,11 @@ class Bench:
 
 def normal_rows(n_rows: int) -> np.ndarray:
     return np.random.default_rng(n_rows).standard_normal((n_rows, 10))
+
+
+def simulated(name: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    simulator = simulators.load(name)
+    return (X := simulator.random(n_rows, 100)), simulator.run(X)
 
 
 def forward_flop(n_columns: int) -> int:
@@ -130,16 +139,40 @@ def predict(bench: Bench, n_rows: str):
     return lambda: model.predict(rows, return_std=True)
 
 
-def fit(bench: Bench, who: str, threads: str = ""):
+def fit(bench: Bench, who: str, labels: str, threads: str = ""):
+    """`labels` is a number of sgemm rows, or the name of a simulator to run 100 times."""
     import peer as bmdal
 
     if threads:
         torch.set_num_threads(int(threads))
-    X, y = bench.labelled(1280)
-    NNGPRegressor(max_steps=2).fit(X, y)  # Torch imports much on an optimiser's first use.
-    if who == "peer":
-        return lambda: bmdal.fit(X, y, 0, bench.device)
-    return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, y)
+        threadpool_limits(int(threads))
+    X, y = bench.labelled(int(labels)) if labels.isdigit() else simulated(labels, bench.size(100))
+    rows = X.astype(float), y.astype(float)
+    work = {
+        "ours": lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, y),
+        "peer": lambda: bmdal.fit(X, y, 0, bench.device),
+        "botorch": lambda: rivals.BoTorch(*rows, 0),
+    }[who]
+    # Torch imports much on an optimiser's first use, and BoTorch on a model's.
+    work() if who == "botorch" else NNGPRegressor(max_steps=2).fit(X[:8], y[:8])
+    return work
+
+
+def whole_round(bench: Bench, who: str):
+    """Each library fits its own default model to 1,000 labels, then picks 256 rows."""
+    import peer as bmdal
+
+    (X, y), pool, size = bench.labelled(), bench.pool, bench.size(256)
+    NNGPRegressor(max_steps=2).fit(X[:8], y[:8])
+
+    def ours():
+        model = NNGPRegressor(random_state=0, device=bench.device).fit(X, y)
+        select_batch(model, pool, size, random_state=0)
+
+    def theirs():
+        bmdal.select_with_own_network(bmdal.fit(X, y, 0), X, pool, size)
+
+    return ours if who == "ours" else theirs
 
 
 def fit_size(bench: Bench, n_rows: str):
@@ -267,20 +300,22 @@ def greedy_picks(bench: Bench):
     return work
 
 
-def dask(bench: Bench, n_rows: str):
+def dask(bench: Bench, n_rows: str, goal: str = ""):
+    """The default rule, or with `goal` a screen for the 10,000 lowest values."""
     import resource
 
     import dask.array as da
     from distributed import Client
 
     model, n_rows = bench.synthetic_model(), bench.size(n_rows)
-    rows = da.random.default_rng(0).standard_normal((n_rows, 10), chunks=(n_rows // 40, 10))
+    rows = da.random.default_rng(0).standard_normal((n_rows, 10), chunks=(bench.size(250_000), 10))
     client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    select_batch(model, rows[: n_rows // 20], 1, "random")  # The workers import torch.
+    select_batch(model, rows[: bench.size(500_000)], 1, "random")  # The workers import torch.
 
     def work():
         with client:
-            select_batch(model, rows, bench.size(256), random_state=0)
+            strategy = Minimize(top=bench.size(10_000)) if goal else None
+            select_batch(model, rows, bench.size(256), strategy, random_state=0)
             peaks = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
         return {"worker_peak_gib": max(peaks.values())}
 

@@ -35,8 +35,7 @@ class LinearizedKernel(DropoutKernel):
         self.widths = [
             min(n, max_width) if s.stretches else n for n, s in zip(sizes, self.sites, strict=True)
         ]
-        odds = [site.rate / (1 - site.rate) for site in self.sites]
-        self.deviations = torch.from_numpy(np.repeat(np.sqrt(odds), self.widths))
+        self.deviations = [(site.rate / (1 - site.rate)) ** 0.5 for site in self.sites]
         self.finish(probe, max_width, rng)
 
     def evaluate(self, x: Inputs) -> tuple[Tensor, Tensor]:
@@ -55,11 +54,13 @@ class LinearizedKernel(DropoutKernel):
                     "what they return, with no detach or no_grad after them, or name other layers "
                     "in dropout_layers."
                 )
-            features = masks[0].new_empty(len(x), output.shape[1], len(self.deviations))
+            features = masks[0].new_empty(len(x), output.shape[1], sum(self.widths))
             for target, column in enumerate(output.unbind(dim=1)):
                 flat = map(self._folded, range(len(masks)), self._slopes(column.sum(), masks))
-                torch.cat([part.to(features) for part in flat], dim=1, out=features[:, target])
-        return output.detach(), features.mul_(self.deviations.to(features))
+                places = features[:, target].split(self.widths, dim=1)
+                for part, deviation, place in zip(flat, self.deviations, places, strict=True):
+                    torch.mul(part.to(features), deviation, out=place)
+        return output.detach(), features
 
     def _slopes(self, total: Tensor, masks: list[Tensor]) -> Sequence[Tensor]:
         if not self.recomputes:

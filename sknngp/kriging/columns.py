@@ -6,6 +6,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+import torch
 from numpy.polynomial.hermite_e import hermegauss
 
 from sknngp.kriging.covariance import (
@@ -149,7 +150,8 @@ class ColumnKernel(Kernel):
     def embed(self, u: np.ndarray) -> np.ndarray:
         """Return the points of warped rows that lie within the warp's range, less their doubts."""
         phases = (u[:, self.curved] / self.curve_lengths)[:, :, None] * _FREQUENCIES
-        waves = [(wave(phases) * self.heights).reshape(len(u), -1) for wave in (np.cos, np.sin)]
+        pair = (wave(torch.from_numpy(phases)).numpy() for wave in (torch.cos, torch.sin))
+        waves = [(values * self.heights).reshape(len(u), -1) for values in pair]
         return np.hstack([u / self.lengths, u * self.slope, *waves])
 
     def split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

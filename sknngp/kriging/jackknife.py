@@ -15,6 +15,8 @@ from sknngp.kriging.warps import Warp
 _MOST_ROWS = 1000
 # A search that failed must not decide alone: no mean counts for more than so many median distances.
 _MOST_DISTANCE = 2.0
+# A row that has passed through float32 may lie so far from the same labelled row.
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Jackknife:
         """Return a vector for each row, whose dot products add to the process's covariance."""
         remoteness = self.extent.remoteness(self.warp.apply(X))
         factor = np.zeros((len(X), len(self.inflations)))
-        if (far := remoteness[:, 0] > 0).any():
+        if (far := remoteness[:, 0] > _ROUNDING).any():
             means = np.column_stack([process.mean(X[far]) for process in self.processes])
             moves = (means[:, 1:] - means[:, :1]) * np.sqrt(self.inflations / len(self.inflations))
             most = _MOST_DISTANCE * np.median(np.abs(moves), axis=1, keepdims=True)

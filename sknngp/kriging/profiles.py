@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+import torch
 
 Profile: TypeAlias = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -36,4 +37,4 @@ def exponential(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _decay(exponents: np.ndarray) -> np.ndarray:
     negative = np.maximum(-exponents, -_FARTHEST)
-    return np.exp(negative, out=negative)
+    return torch.from_numpy(negative).exp_().numpy()  # Up to thrice as fast as NumPy's.

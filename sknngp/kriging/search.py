@@ -46,6 +46,7 @@ class Likelihood:
     ) -> None:
         self.covariance, self.family = covariance.on(data.X), family
         self.y, self.weight = data.y, data.weights
+        self.plain = None if warped else family.standardised(self.y, np.ones(1))
         known = np.zeros_like(data.y) if data.known_noise is None else data.known_noise
         self.known = (known / family.unit.scale**2)[:, 0]
         self.priors = covariance.priors | {
@@ -77,7 +78,7 @@ class Likelihood:
         t is the warped target. The gradient with respect to K is W = ½ (K⁻¹ − ααᵀ), α = K⁻¹t.
         """
         matrix, pullback = self.covariance.matrix(parameters)
-        target = self.family.standardised(self.y, parameters["target_power"])
+        target = self.plain or self.family.standardised(self.y, parameters["target_power"])
         t, noise = target.values[:, 0], np.exp(parameters["log_noise"]) / self.weight
         known = self.known * np.exp(2 * target.log_jacobian[:, 0])
         diagonal = np.diag_indices(len(t))

@@ -88,12 +88,15 @@ class PowerFamily:
         exact = (ratio * (exponent - 1) + 1) / np.where(small, 1, exponent)
         slopes = logs**2 * np.where(small, 0.5 + exponent / 3, exact)
 
-        mean, std = values.mean(axis=0), values.std(axis=0)
+        # On few rows the time goes on calls, and a product is a cheaper call than `mean`.
+        average = np.full(len(X), 1 / len(X)).dot
+        values = values - (mean := average(values))
+        std = np.sqrt(average(values * values))
         std[std < 1e-12] = 1.0
-        values, slopes = (values - mean) / std, (slopes - slopes.mean(axis=0)) / std
-        log_std_slope = (values * slopes).mean(axis=0)
+        values, slopes = values / std, (slopes - average(slopes)) / std
+        log_std_slope = average(values * slopes)
         by_shift = self.near_zero * self.low * np.exp(exponent - logs) / std
-        by_shift -= by_shift.mean(axis=0) + values * (values * by_shift).mean(axis=0)
+        by_shift -= average(by_shift) + values * average(values * by_shift)
         return Warped(
             values,
             slopes - values * log_std_slope,

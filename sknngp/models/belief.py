@@ -93,8 +93,8 @@ class Belief(ABC):
     held_out: HeldOut | None
     """None if no rows were held out."""
 
-    def completed(self) -> Self:
-        """Return the belief after any work that is worth doing only if it is given weight."""
+    def completed(self, weights: np.ndarray) -> Self:
+        """Return the belief after any work that its weight for each target makes worth doing."""
         return self
 
     @abstractmethod

@@ -36,5 +36,5 @@ class Doubt(ABC):
         return np.concatenate([np.tensordot(shapes, heights, 1) for shapes in self._chunks(X)])
 
     def _chunks(self, X: Any) -> Iterator[np.ndarray]:
-        size = rows_in_memory(32 * (width(X) + len(self.stds)))
+        size = min(1024, rows_in_memory(32 * (width(X) + len(self.stds))))
         return (self.shapes(dense(X[rows])) for rows in slices(X.shape[0], size))

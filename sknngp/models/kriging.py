@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from sknngp._progress import Progress
+from sknngp._threads import one_thread
 from sknngp.data.rows import dense, dense_chunks, row_keys, thinned
 from sknngp.kriging.columns import ColumnCovariance, Terms, n_values
 from sknngp.kriging.covariance import Covariance
 from sknngp.kriging.jackknife import Jackknife
 from sknngp.kriging.process import MEAN_ROWS, VARIANCE_ROWS, Process
 from sknngp.kriging.profiles import exponential, gaussian, matern
-from sknngp.kriging.threads import one_thread
 from sknngp.kriging.tuning import Tuning
 from sknngp.kriging.wide import WideCovariance, holds_counts
 from sknngp.models.belief import Belief, HeldOut, Moments, Task
@@ -28,6 +28,8 @@ ROUGH = partial(ColumnCovariance, Terms((exponential,), pooling=0.7, restart=Fal
 _SMOOTH_COLUMNS, _ROUGH_COLUMNS, _ADDITIVE_COLUMNS = 300, 1000, 40
 # Above this, a kernel for wide rows joins in.
 _WIDE_COLUMNS = 32
+# A member with less weight gets no jackknife. Its disagreement with the others still counts.
+_JACKKNIFE_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,10 @@ class KrigingBelief(Belief):
     tunings: tuple[Tuning, ...] = ()
     jackknives: tuple[Jackknife | None, ...] = ()
 
-    def completed(self) -> Self:
+    def completed(self, weights: np.ndarray) -> Self:
+        pairs = zip(self.tunings, weights >= _JACKKNIFE_WEIGHT, strict=True)
         with one_thread():
-            jackknives = tuple(tuning.jackknife() for tuning in self.tunings)
+            jackknives = tuple(tuning.jackknife() if wanted else None for tuning, wanted in pairs)
         return replace(self, tunings=(), jackknives=jackknives)
 
     def mean(self, X: Any) -> np.ndarray:

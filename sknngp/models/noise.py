@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import GammaRegressor
 from sklearn.preprocessing import SplineTransformer
 
+from sknngp._threads import one_thread
 from sknngp.data.scaling import Scaling
 
 MOST_ROWS = 20_000
@@ -47,7 +48,7 @@ class NoiseShape:
         size = np.abs(y - mean)
         size += 0.01 * size.mean() + 1e-12
         model = GammaRegressor(alpha=_PRIOR_PRECISION / len(size), tol=1e-3)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with one_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(ramps, size)
         floor = np.quantile(ramps @ model.coef_, _FLOOR_QUANTILE)
         return cls(scaling, splines, model.coef_, model.intercept_, floor)

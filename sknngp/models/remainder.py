@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from sknngp._threads import one_thread
 from sknngp.data.labelled import Labelled
 from sknngp.data.rows import dense, slices, thinned
 from sknngp.kriging.covariance import Kernel
-from sknngp.kriging.threads import one_thread
 from sknngp.models.belief import Task
 
 _MOST_ROWS, _CHUNK_ROWS = 1000, 1024

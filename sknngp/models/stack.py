@@ -169,7 +169,7 @@ class Stack:
         belief, kept = self._combine(network, others, task), {}
         for name, member in belief.others.items():
             try:
-                kept[name] = member.completed()
+                kept[name] = member.completed(belief.weights[name])
             except np.linalg.LinAlgError:
                 return self._completed(network, {n: others[n] for n in others if n != name}, task)
         return replace(belief, others=kept)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from torch import nn
 from torch.utils.data import DataLoader, WeightedRandomSampler
 
 from sknngp._progress import Progress
+from sknngp._threads import one_torch_thread
 from sknngp.data.labelled import Labelled
 from sknngp.data.rows import is_records
 from sknngp.data.scaling import Scalings
@@ -25,6 +27,9 @@ from sknngp.nn.modules import as_inputs, dtype_of, frozen, with_sizes
 from sknngp.nn.net import StepNet
 from sknngp.nn.own_net import Examples, cloned, splits_itself
 from sknngp.nn.recipe import Recipe
+
+# With fewer parameters times rows in a step on a table, threads cost more time than they save.
+_WORK_FOR_THREADS = 1e7
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Trainer(ABC):
     net: NeuralNet
     counter: CountSteps
     budget: int
+    batch_size: int
 
     def cycle(
         self,
@@ -70,7 +76,10 @@ class Trainer(ABC):
         """
         self.net.snapshot = Unpickled(snapshot)
         self.counter.follow(progress, share * self.budget)
-        self._train(train, valid, share, unseen)
+        size = sum(parameter.numel() for parameter in self.module.parameters())
+        small = train.X.ndim == 2 and size * self.batch_size < _WORK_FOR_THREADS
+        with one_torch_thread() if small else nullcontext():
+            self._train(train, valid, share, unseen)
 
     @abstractmethod
     def _train(self, train: Labelled, valid: Labelled | None, share: float, unseen: bool) -> None:
@@ -100,7 +109,7 @@ class RecipeTrainer(Trainer):
         module, n_rows = _ready(build(setting), setting, start), setting.n_rows
         self.budget, self.recipe, self.setting = recipe.steps(n_rows), recipe, setting
         self.counter, self.planned = CountSteps(), 0
-        decay, batch_size = recipe.decay(n_rows), recipe.rows_per_batch(n_rows)
+        decay, self.batch_size = recipe.decay(n_rows), recipe.rows_per_batch(n_rows)
         theirs = self.theirs = recipe.callbacks if isinstance(recipe.callbacks, list) else []
         follow = FollowNoise(decay if recipe.weight_decay == "auto" else None)
         ours = [Penalties(recipe.l2), self.counter, follow]
@@ -113,8 +122,8 @@ class RecipeTrainer(Trainer):
             criterion=objective,
             optimizer=partial(_adamw, module, decay),
             lr=recipe.peak_rate,
-            batch_size=batch_size,
-            max_epochs=-(-self.budget // -(-n_rows // batch_size)),
+            batch_size=self.batch_size,
+            max_epochs=-(-self.budget // -(-n_rows // self.batch_size)),
             callbacks=ours + theirs,
             callbacks__print_log=None,
             verbose=0,
@@ -156,8 +165,8 @@ class SkorchTrainer(Trainer):
         self.net.device, self.net.verbose = setting.device, 0
         self.net.initialize().callbacks_.append(("count_steps", self.counter))
         _ready(self.module, setting, start)
-        batch_size = setting.n_rows if self.net.batch_size == -1 else self.net.batch_size
-        self.budget = self.net.max_epochs * -(-setting.n_rows // batch_size)
+        self.batch_size = setting.n_rows if self.net.batch_size == -1 else self.net.batch_size
+        self.budget = self.net.max_epochs * -(-setting.n_rows // self.batch_size)
 
     def _train(self, train: Labelled, valid: Labelled | None, share: float, unseen: bool) -> None:
         if self.own_split and self.split is None:

@@ -41,7 +41,9 @@ def test_narrowing_ends_away_from_the_labels():
     assert_allclose(factors[:, 0], [0.04, 0.2, 1], rtol=0.01)
 
 
-@pytest.mark.parametrize(("n_rows", "size", "factor"), [(8, 0.7, 1), (800, 0.7, 0.727), (800, 3, 3)])
+@pytest.mark.parametrize(
+    ("n_rows", "size", "factor"), [(8, 0.7, 1), (800, 0.7, 0.727), (800, 3, 3)]
+)
 def test_narrowing_needs_proof_and_widening_does_not(n_rows, size, factor):
     errors = held(np.resize([0, (2 * size) ** 0.5], n_rows), 1, 0)
     assert_allclose(Rescaling.fit(errors, np.ones((n_rows, 1)), Y)(ONE, ONE), factor, rtol=0.01)

@@ -145,7 +145,7 @@ def test_wrong_hyperparameters_count_wherever_a_column_has_no_labels(given):
     valid = {"X_val": X[~away][-40:], "y_val": kinked(X[~away][-40:])} if given == "X_val" else {}
     model = stacked().fit(known, kinked(known), **valid)
     for name, member in model.belief_.others.items():
-        if name != "constant":
+        if name != "constant" and model.member_weights_[name] > 0.05:
             added = member.moments(X).epistemic - member.posterior_variance(X)
             assert (added[away] > 0).mean() > 0.7
             assert (added[~away] > 0).mean() < 0.1
