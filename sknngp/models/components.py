@@ -22,14 +22,21 @@ _MOST_COMPONENTS, _ROWS_PER_COMPONENT = 8, 4
 # A component this much smaller than the first is rounding.
 _LEAST_SIZE = 1e-7
 _SAMPLE_ROWS = 2000
+# As a share of a target's std. Targets with less noise are all simply standardised.
+_LEAST_NOISE = 0.02
 
 
 @dataclass(frozen=True)
 class Components:
-    """Orthonormal `axes`, of shape (n_components, n_targets), in standardised targets."""
+    """Orthonormal `axes`, of shape (n_components, n_targets), in targets scaled by their noise.
+
+    Standardised, the flat and noisy parts of a curve would draw the axes to themselves. `spread`
+    is the std of each target.
+    """
 
     scaling: Scaling
     axes: np.ndarray
+    spread: np.ndarray
 
     @classmethod
     def of(cls, y: np.ndarray) -> Self | None:
@@ -44,7 +51,14 @@ class Components:
         count = min(_MOST_COMPONENTS, len(y) // _ROWS_PER_COMPONENT)
         axes, shuffled = _axes(z, count), np.random.default_rng(0).permuted(z, axis=0)
         left, by_chance = _outside(z, axes), _outside(shuffled, _axes(shuffled, count))
-        return cls(scaling, axes) if np.sum(left**2) < np.sum(by_chance**2) / 2 else None
+        if not np.sum(left**2) < np.sum(by_chance**2) / 2:
+            return None
+        # Over 1 − leverage, a residual is that from the other targets alone.
+        unexplained = np.mean(left**2, axis=0) / np.maximum(1 - np.sum(axes**2, axis=0), 1e-3) ** 2
+        noise = np.sqrt(np.minimum(unexplained, 1) + _LEAST_NOISE**2)
+        noise *= np.sqrt(np.mean((z / noise) ** 2))
+        by_noise = Scaling(scaling.mean, scaling.scale * noise)
+        return cls(by_noise, _axes(z / noise, count), scaling.scale)
 
     @property
     def loadings(self) -> np.ndarray:
@@ -73,7 +87,7 @@ class Components:
 
     def belief(self, stack: StackBelief, task: Task) -> "ComponentBelief":
         """Return the belief about the task's targets, from the stack's about the components."""
-        # In standardised targets every component counts alike already.
+        # In the scaled targets every component counts alike already.
         stack = replace(stack, target_weights=np.ones(len(self.axes)))
         # What is left is most like the last component.
         members = [m for m in stack.others.values() if isinstance(m, KrigingBelief)]
@@ -138,7 +152,7 @@ class ComponentBelief(Belief):
     @property
     def spread(self) -> np.ndarray:
         """The std of each target's labels."""
-        return self.components.scaling.scale
+        return self.components.spread
 
     @property
     def weights(self) -> dict[str, np.ndarray]:

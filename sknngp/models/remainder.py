@@ -8,11 +8,11 @@ import numpy as np
 
 from sknngp._threads import one_thread
 from sknngp.data.labelled import Labelled
-from sknngp.data.rows import dense, slices, thinned
+from sknngp.data.rows import dense_chunks, thinned
 from sknngp.kriging.covariance import Kernel
 from sknngp.models.belief import Task
 
-_MOST_ROWS, _CHUNK_ROWS = 1000, 1024
+_MOST_ROWS = 1000
 # As shares of the kernel's mean variance.
 _RIDGES = np.logspace(-9, 2, 12)
 
@@ -63,5 +63,6 @@ class Remainder:
     def __call__(self, X: Any) -> np.ndarray:
         if (kernel := self.kernel) is None:
             return np.zeros((X.shape[0], self.alpha.shape[1]))
-        chunks = (kernel.points(dense(X[rows])) for rows in slices(X.shape[0], _CHUNK_ROWS))
-        return np.vstack([kernel(points, self.points) @ self.alpha for points in chunks])
+        with one_thread():
+            chunks = map(kernel.points, dense_chunks(X))
+            return np.vstack([kernel(points, self.points) @ self.alpha for points in chunks])

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from sknngp import BatchQuery, OutlierWarning
 from sknngp.data.outliers import gross_outliers
+from sknngp.data.scaling import Scaling
 from sknngp.metrics import interval_coverage
 from sknngp.models.components import Components
 from tests.helpers import stacked
@@ -80,6 +81,19 @@ def test_noise_stays_in_the_std():
     assert error(model, line) < 0.07
     y = line(X_TEST[40:]) + noise[64:]
     assert 0.84 < interval_coverage(y, *model.predict(X_TEST[40:], return_std=True)) < 0.96
+
+
+def test_the_flat_and_noisy_part_of_a_curve_does_not_draw_the_axes():
+    rng = np.random.default_rng(0)
+    clean = np.exp(-rng.uniform(5, 30, (40, 1)) * T) * rng.uniform(1, 2, (40, 1))
+    y = clean + 0.02 * rng.normal(size=clean.shape)
+    ours, plain = Components.of(y), Scaling.of(y)
+    usual = np.linalg.svd(plain.apply(y))[2][: len(ours.axes)]
+    errors = [
+        np.linalg.norm(scaling.undo(scaling.apply(clean) @ axes.T @ axes) - clean)
+        for scaling, axes in [(ours.scaling, ours.axes), (plain, usual)]
+    ]
+    assert errors[0] < 0.7 * errors[1]
 
 
 def test_a_gap_and_a_bad_value_spoil_nothing():
