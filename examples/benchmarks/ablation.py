@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import harness
 import numpy as np
+import outside
 import pandas as pd
 import simulators
 import tables
@@ -45,6 +46,9 @@ SUITES = {
     "unit cube": ("stack", [(name, 110) for name in UNIT_CUBE], 3),
     "noise": ("stack", [("noise", n) for n in (30, 100)], 3),
     "clumps": ("stack", [(f"{name} clumped", 120) for name in ("Piston", "RobotArm")], 3),
+    "outside": ("stack", [(f"{name} outside", 100) for name in simulators.THIRTEEN[:-1]], 1),
+    "decades": ("stack", [("decades", 20)], 3),
+    "network, outside": ("network", [(f"{name} outside", 300) for name in tables.TEN_TABLES], 1),
     "Franke2, chosen": ("stack", [("Franke2 chosen", 240)], 3),
     "Bayesian network": ("bayesian", [(name, 800) for name in ("kin40k", "sgemm")], 3),
     "network": ("network", ten(100, 1000), 3),
@@ -98,7 +102,7 @@ def once(n_rows: int, rng):
 
 
 NUGGET = {"kriging.search.NUGGET": 1e-6, "kriging.process.NUGGET": 1e-6}
-UNREFITTED = {"kriging.search.Likelihood.maximise": unrefitted, "models.kriging._FRESH_ROWS": 0}
+UNREFITTED = {"kriging.search.Likelihood.maximise": unrefitted, "kriging.tuning._FRESH_ROWS": 0}
 # Each switch is its suite, and the names in the package to replace.
 SWITCHES = {
     "warps of the columns": ("simulators", {"kriging.columns.powers": fixed_powers}),
@@ -135,6 +139,15 @@ SWITCHES = {
     "shift of columns near zero": ("unit cube", {"kriging.warps.PowerFamily.of": unshifted}),
     "constant member": ("noise", {"models.weights.trust_over": lambda *_: 1.0}),
     "calibration by the harder rows": ("clumps", {"models.calibration._shortfall": lambda *_: 1}),
+    "jackknife": ("outside", {"kriging.tuning.Tuning.jackknife": lambda _: None}),
+    "doubt about unseen values": (
+        "network, outside",
+        {"models.beyond.UnseenValues.of": lambda _: None},
+    ),
+    "prior for columns over decades": (
+        "decades",
+        {"kriging.columns._column_powers": lambda _, X: powers(X.shape[1])},
+    ),
     "vetting of the network's batch": (
         "Franke2, chosen",
         {"selection.rules.vetted.Vetted._poor": lambda *_: False},
@@ -153,6 +166,10 @@ def switched_off(switch: str) -> ExitStack:
 def problem(name: str, design: str, n_labels: int, seed: int, data_dir) -> tuple:
     """Return the labelled rows, or else a pool, and the test rows, each with their labels."""
     rng, n_rows = np.random.default_rng(seed), n_labels + POOL_ROWS * (design == "chosen")
+    if design == "outside":
+        X, y, *_ = problem(name, "", outside.ROWS, seed, data_dir)
+        top = (column := outside.main_column(X, y)) > np.quantile(column, 0.8)
+        return X[~top][:n_labels], y[~top][:n_labels], X[top], y[top]
     if name in (*simulators.THIRTEEN, *simulators.RIPPLES):
         simulator = simulators.load(name)
         X, X_test = simulator.sobol(n_rows, seed), simulator.random(300, [seed, 2])
@@ -164,6 +181,9 @@ def problem(name: str, design: str, n_labels: int, seed: int, data_dir) -> tuple
         return X, simulator.run(X), X_test, simulator.run(X_test)
     if name == "wide":  # Five of the columns matter.
         X, y = make_friedman1(n_rows + 1000, 100, noise=0.5, random_state=seed + n_rows)
+    elif name == "decades":  # A smooth bowl in the logarithms of columns that span nine decades.
+        X = 10 ** (logs := rng.uniform(-9, 0, (n_rows + 1000, 3)))
+        y = np.sum(np.tanh((logs + np.array([7, 4, 2])) / 3) ** 2, axis=1)
     elif name == "noise":
         X, y = rng.random((n_rows + 1000, 5)), rng.normal(size=n_rows + 1000)
     else:

@@ -28,6 +28,7 @@ COMPARISONS = [
     ("one thread over two, 1,000 labels", "fit:ours:1000:1", "fit:ours:1000"),
     ("one thread over two, 100 labels", "fit:ours:100:1", "fit:ours:100"),
     ("default fit over BoTorch's, sgemm", "fit:ours:100", "fit:botorch:100"),
+    ("the same on one thread", "fit:ours:100:1", "fit:botorch:100:1"),
     ("default fit over BoTorch's, Borehole", "fit:ours:Borehole", "fit:botorch:Borehole"),
     ("sampled covariance against a plain loop", "passes:plain", "passes:ours"),
     ("a step through skorch over a bare step", "steps:skorch", "steps:bare"),
