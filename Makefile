@@ -8,13 +8,14 @@ BIN := $(VENV)/bin
 PEERS := $(VENV)/.peers-$(MODAL)
 PIP := $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-all lint docs
 
 demo: $(VENV)/.examples
 	$(BIN)/python examples/quickstart.py
 
-test: $(VENV)/.$(EXTRAS) $(PEERS)
-	$(BIN)/python -m pytest -q -n 2 --dist loadgroup $(TESTS)
+test: MARKS ?= not long
+test test-all: $(VENV)/.$(EXTRAS) $(PEERS)
+	$(BIN)/python -m pytest -q -n 2 --dist loadgroup -m "$(MARKS)" $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -9,11 +9,19 @@ import pytest
 import torch
 from hypothesis import settings
 
+from sknngp.kriging import columns, tuning
 from tests.helpers import small, smooth
 
 torch.set_num_threads(1)
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture
+def short_search(monkeypatch):
+    """For tests that do not judge how well the Gaussian processes fit."""
+    monkeypatch.setattr(tuning, "_EVALUATIONS", (4, 4))
+    monkeypatch.setattr(columns, "_STARTS", columns._STARTS[:1])
 
 
 @pytest.fixture(scope="session")

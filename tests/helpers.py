@@ -37,6 +37,13 @@ def dense_variance(features, anchors, jitter):
     return (features**2).sum(axis=1) - (cross * np.linalg.solve(kernel, cross)).sum(axis=0)
 
 
+def unseen_share(rows, X):
+    """The share of the labels' variance that a network alone adds away from its training rows X."""
+    between = (rows > X.min(axis=0)) & (rows < X.max(axis=0))
+    d = np.maximum(np.abs(rows[:, None] - X).min(axis=1) / X.std(axis=0) - 0.15 * between, 0)
+    return np.mean((np.arcsinh(d) * np.tanh(d)) ** 2, axis=1)
+
+
 class Identity(BaseEstimator):
     """An estimator whose features are its rows."""
 

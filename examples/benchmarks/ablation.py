@@ -139,10 +139,10 @@ SWITCHES = {
     "shift of columns near zero": ("unit cube", {"kriging.warps.PowerFamily.of": unshifted}),
     "constant member": ("noise", {"models.weights.trust_over": lambda *_: 1.0}),
     "calibration by the harder rows": ("clumps", {"models.calibration._shortfall": lambda *_: 1}),
-    "jackknife": ("outside", {"kriging.tuning.Tuning.jackknife": lambda _: None}),
+    "jackknife": ("outside", {"kriging.tuning.Tuning.jackknife": None}),
     "doubt about unseen values": (
         "network, outside",
-        {"models.beyond.UnseenValues.of": lambda _: None},
+        {"models.beyond.UnseenValues.of": lambda *_: None},
     ),
     "prior for columns over decades": (
         "decades",

@@ -14,7 +14,9 @@ from sklearn.datasets import make_friedman1
 from sknngp import NNGPRegressor
 
 X, y = make_friedman1(300, noise=0.5, random_state=0)
-model = NNGPRegressor(covariance="sampled", n_passes=1000, calibrate=False, random_state=0)
+model = NNGPRegressor(
+    members="network", covariance="sampled", n_passes=1000, calibrate=False, random_state=0
+)
 # The sampled kernel's features are the centred outputs of the passes, over √(T − 1).
 outputs = model.fit(X, y).kernel_features(X[:2]) * np.sqrt(model.n_passes - 1)
 

@@ -143,7 +143,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
             whole = components.belief(belief, task) if components else belief
             alone = self.calibrate and not belief.others.keys() - {CONSTANT}
-            more = [doubt] if alone and (doubt := UnseenValues.of(data)) else []
+            more = [doubt] if alone and (doubt := UnseenValues.of(data.X, whole.spread)) else []
             return estimator._keep(encoder, rows._replace(doubts=rows.doubts + more), whole)
 
         def present(belief: StackBelief) -> Predictor:

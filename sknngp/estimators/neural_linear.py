@@ -12,6 +12,7 @@ from sknngp.data.rows import Rows
 from sknngp.estimators.own_module import ModuleRegressor
 from sknngp.estimators.variational import Variational
 from sknngp.kernels import LastLayerKernel, VariationalHeadKernel
+from sknngp.models.beyond import UnseenValues
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.process import LinearProcess, VariationalProcess
 from sknngp.nn.recipe import Recipe
@@ -90,6 +91,10 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         network = replace(network, process=network.process.updated(data))
         self.belief_ = replace(self.belief_.stack, network=network)
         self.X_train_ = np.concatenate([self.X_train_, data.X])
+        kept = [doubt for doubt in self.doubts_ if not isinstance(doubt, UnseenValues)]
+        if len(kept) < len(self.doubts_):
+            kept += filter(None, [UnseenValues.of(self.X_train_, self.belief_.spread)])
+        self.doubts_ = kept
         return self
 
     def _validate_params(self) -> None:

@@ -143,8 +143,8 @@ class Predictor(RegressorMixin, BaseEstimator):
     def posterior_variance(self, X: Rows, anchors: Rows | None = None) -> np.ndarray:
         """Return k(x,x) − kᵀ(K + λI)⁻¹k, the variance given labels at the anchors.
 
-        For a stack it is the weighted sum of each member's. It leaves out their disagreement,
-        which `predict_variance` includes.
+        For a stack it is the weighted sum of each member's. `predict_variance` also includes their
+        disagreement and, for any model, more variance where a column has no labelled values.
 
         Parameters
         ----------

@@ -1,5 +1,7 @@
 """Which rows each search for one target's hyperparameters sees, and how long it goes on."""
 
+from functools import cached_property
+
 import numpy as np
 
 from sknngp.data.labelled import Labelled
@@ -51,8 +53,9 @@ class Tuning:
         self.model = whole.hyperparameters(self.found[0])
         return self.model
 
+    @cached_property
     def jackknife(self) -> Jackknife | None:
-        """Return None for a kernel of wide rows, which has too few hyperparameters to need one."""
+        """None for a kernel of wide rows, which has too few hyperparameters to need one."""
         model, n_rows, rng = self.model, len(self.data.y), np.random.default_rng(0)
         if not isinstance(model.kernel, ColumnKernel) or n_rows < 2:
             return None

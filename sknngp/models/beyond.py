@@ -6,8 +6,6 @@ from typing import Self
 import numpy as np
 
 from sknngp.data.extent import Extent
-from sknngp.data.labelled import Labelled
-from sknngp.data.scaling import Scaling
 from sknngp.models.doubt import Doubt
 
 
@@ -23,12 +21,12 @@ class UnseenValues(Doubt):
     stds: np.ndarray
 
     @classmethod
-    def of(cls, data: Labelled) -> Self | None:
-        """Return None unless the rows are a table. Its columns share the labels' variance."""
-        if data.X.ndim != 2:
+    def of(cls, X: np.ndarray, spread: np.ndarray) -> Self | None:
+        """Return None unless X is a table. Its columns share each target's `spread`, or std."""
+        if X.ndim != 2:
             return None
-        extent, std = Extent.of(data.X), Scaling.of(data.y).scale / data.X.shape[1] ** 0.5
-        return cls(extent, np.tile(std, (extent.distances(data.X[:1]).size, 1)))
+        extent, std = Extent.of(X), spread / X.shape[1] ** 0.5
+        return cls(extent, np.tile(std, (extent.distances(X[:1]).size, 1)))
 
     def shapes(self, X: np.ndarray) -> np.ndarray:
         """Return what begins as the square of each distance, and goes on as its logarithm."""

@@ -95,7 +95,7 @@ class KrigingBelief(Belief):
     def completed(self, weights: np.ndarray) -> Self:
         pairs = zip(self.tunings, weights >= _JACKKNIFE_WEIGHT, strict=True)
         with one_thread():
-            jackknives = tuple(tuning.jackknife() if wanted else None for tuning, wanted in pairs)
+            jackknives = tuple(tuning.jackknife if wanted else None for tuning, wanted in pairs)
         return replace(self, tunings=(), jackknives=jackknives)
 
     def mean(self, X: Any) -> np.ndarray:

@@ -157,7 +157,7 @@ class Stack:
                 others[name] = member.fit(replace(task, progress=progress))
 
         def present(network: NetworkBelief) -> Any:
-            return task.present(self._combine(network, others, task))
+            return task.present(self._completed(network, others, task))
 
         # The network comes last, so that its callbacks can score the whole stack.
         network = self.network.fit(replace(task, progress=last, present=present))

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 from sknngp import NeuralLinearRegressor
-from tests.helpers import REGRESSORS, smooth
+from tests.helpers import REGRESSORS, smooth, unseen_share
 
 
 def closed_form(model, X, y, new):
@@ -23,7 +23,8 @@ def test_exact_inference_is_bayesian_linear_regression_before_and_after_an_updat
     model.update(X[50:60], y[50:60]).update(X[60:], y[60:])
     assert_allclose(model.kernel_features(pool), features)
     assert_allclose(model.predict(pool) - centre, closed_form(model, X, y - centre, pool))
-    assert_allclose(model.predict_variance(pool)[0], model.posterior_variance(pool, X))
+    expected = model.posterior_variance(pool, X) + y[:50].var() * unseen_share(pool, X)
+    assert_allclose(model.predict_variance(pool)[0], expected)
 
 
 def test_the_evidence_finds_the_noise_on_a_prefit_network_without_dropout():

@@ -17,6 +17,8 @@ from skorch.callbacks import Callback
 from sknngp import ActiveLearner, BatchQuery
 from tests.helpers import REGRESSORS, WITH_STACK, dense_variance, small
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 
 @pytest.fixture(scope="module", params=WITH_STACK)
 def make(request):

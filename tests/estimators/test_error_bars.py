@@ -8,7 +8,7 @@ from skorch.callbacks import Callback
 
 from sknngp import NeuralLinearRegressor, NNGPRegressor, select_batch
 from sknngp.metrics import interval_coverage, msce
-from tests.helpers import WITH_STACK, small, smooth, stacked
+from tests.helpers import WITH_STACK, small, smooth, stacked, unseen_share
 
 
 class Spy(Callback):
@@ -126,8 +126,11 @@ def test_a_row_of_weight_zero_is_as_if_absent(data):
     assert_allclose(small().fit(X, y, np.arange(80) < 50).predict(X), kept.predict(X))
 
 
-def test_the_epistemic_variance_is_the_posterior_variance(model, pool):
-    assert_allclose(model.predict_variance(pool)[0], model.posterior_variance(pool))
+def test_the_epistemic_variance_is_the_posterior_variance_among_the_labels(model, data, pool):
+    share = unseen_share(pool, data[0])
+    expected = model.posterior_variance(pool) + data[1].var() * share
+    assert_allclose(model.predict_variance(pool)[0], expected)
+    assert 0.3 < np.mean(share == 0) < 0.9
 
 
 def test_calibration_changes_neither_the_mean_nor_the_picks(model, data, pool):

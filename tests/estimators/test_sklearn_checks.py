@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import (
 from sknngp import BatchQuery, BayesianMLPRegressor, NeuralLinearRegressor, NNGPRegressor
 
 DEFAULTS = bool(os.environ.get("SKNNGP_DEFAULTS"))
+pytestmark = [pytest.mark.long, *([] if DEFAULTS else [pytest.mark.usefixtures("short_search")])]
 SHORT = {} if DEFAULTS else {"max_steps": 25, "hidden_layer_sizes": (24,), "learning_rate": 0.05}
 ESTIMATORS = [
     NNGPRegressor(**SHORT),

@@ -9,7 +9,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(autouse=True)
-def run_as_a_user_would(monkeypatch, tmp_path):
+def run_as_a_user_would(monkeypatch, tmp_path, short_search):
     """Scripts find their neighbours, and write to an empty folder."""
     for folder in (EXAMPLES, EXAMPLES / "benchmarks", EXAMPLES / "paper"):
         monkeypatch.syspath_prepend(folder)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+pytestmark = pytest.mark.long
 GALLERY = sorted((Path(__file__).parents[2] / "examples" / "gallery").glob("plot_*.py"))
 
 
@@ -45,7 +46,7 @@ def test_quickstart(capsys, short_training):
         "campaigns workers",
         "speed --cases peer:maxdet select:lcmd batch:max_variance anchors:10000 predict:100000 "
         "steps:bare steps:skorch passes:ours passes:plain fit_size:1000 greedy_gain greedy_picks "
-        "fit_shape:4:1 sparse_pool:20000:20000:fitted",
+        "whole_round:ours fit:botorch:100 fit_shape:4:1 sparse_pool:20000:20000:fitted",
         "uncertainty coverage",
         "uncertainty uci",
         "uncertainty taxi",

@@ -11,6 +11,8 @@ from pandas.testing import assert_frame_equal
 from sknngp import read_store
 from tests.loop.helpers import POOL, stored
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 TABLE = pd.DataFrame(
     {
         "sample": [f"{n:03d}" for n in range(30)],

@@ -24,6 +24,8 @@ from sknngp import ActiveLearner, BatchQuery, NNGPRegressor, select_batch
 from tests.helpers import small
 from tests.loop.helpers import campaign, run
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 
 def test_the_first_batches_are_spread_over_the_pool():
     centres = np.array([[0, 0], [0, 1], [1, 0], [1, 1], [0.5, 0.5], [2, 2]])

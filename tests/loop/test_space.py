@@ -9,6 +9,8 @@ from sknngp import Space
 from tests.helpers import stacked
 from tests.loop.helpers import campaign, run
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 SPACE = Space(
     {
         "heat": (300, 900),

@@ -20,6 +20,8 @@ from tests.helpers import small
 from tests.loop.helpers import FIXTURE_POOL, POOL, check_format_1, processes, run
 from tests.loop.helpers import stored as campaign
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 
 def fixture(version, folder):
     return Path(shutil.copy(Path(__file__).with_name(f"store_v{version}.sqlite"), folder))

@@ -15,6 +15,8 @@ from numpy.testing import assert_array_equal
 from sknngp import Space
 from tests.loop.helpers import POOL, campaign, processes, run, stored
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
 
 

@@ -42,6 +42,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path):
     assert peak < pool.nbytes / 2
 
 
+@pytest.mark.long
 @pytest.mark.xdist_group("dask")
 class TestOnACluster:
     @pytest.mark.parametrize("strategy", [*RULES, Minimize(top=100), Maximize()], ids=repr)

@@ -20,6 +20,8 @@ from sknngp import BatchQuery, select_batch
 from sknngp.metrics import neg_nll_scorer
 from tests.helpers import Identity, dense_variance, small
 
+pytestmark = pytest.mark.usefixtures("short_search")
+
 
 def frame(X):
     table = pd.DataFrame(X, columns=list("abc"), index=np.arange(len(X))[::-1] * 3)
