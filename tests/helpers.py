@@ -40,8 +40,9 @@ def dense_variance(features, anchors, jitter):
 def unseen_share(rows, X):
     """The share of the labels' variance that a network alone adds away from its training rows X."""
     between = (rows > X.min(axis=0)) & (rows < X.max(axis=0))
-    d = np.maximum(np.abs(rows[:, None] - X).min(axis=1) / X.std(axis=0) - 0.15 * between, 0)
-    return np.mean((np.arcsinh(d) * np.tanh(d)) ** 2, axis=1)
+    d = np.abs(rows[:, None] - X).min(axis=1) / X.std(axis=0)
+    shapes = np.where(between, np.arcsinh(2 * np.maximum(d - 0.15, 0)), np.arcsinh(d) * np.tanh(d))
+    return np.mean(shapes**2, axis=1)
 
 
 class Identity(BaseEstimator):

@@ -26,6 +26,8 @@ _FENCE = 3.0
 # ones, or above chance with this p-value.
 _SEPARATION, _CHANCE = 0.98, 1e-4
 _FOREST_ROWS, _TREES = 2000, 200
+# Nines are how instruments and old programs write "no result". One such label confirms no other.
+_CODES = [float("9" * count + tail) for count in range(3, 16) for tail in ("", ".9", ".99")]
 _EXAMPLES = 5
 
 
@@ -72,7 +74,12 @@ def _too_large(X: np.ndarray, labels: np.ndarray) -> list[int]:
     distance = labels[rows] - low
     far = distance > (1 + _FENCE) * (high - low)
     sets = (rows[suspects] for suspects in _beyond_a_gap(distance))
-    return [row for each in sets if not _explained(X, each, rows[far], rows[~far]) for row in each]
+    outliers: list[int] = []
+    for each in sets:
+        is_code = bool(np.isin(np.abs(labels[each]), _CODES).all())
+        if is_code or not _explained(X, each, rows[far], rows[~far]):
+            outliers += each.tolist()
+    return outliers
 
 
 def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:

@@ -30,7 +30,7 @@ from sknngp.models.interactions import UnseenInteractions
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import Inference
 from sknngp.models.process import NetworkProcess
-from sknngp.models.stack import CONSTANT, Stack, StackBelief
+from sknngp.models.stack import Stack, StackBelief
 from sknngp.models.suspects import Suspects
 from sknngp.nn.architectures import Layers
 from sknngp.nn.mlp import ACTIVATIONS
@@ -133,7 +133,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         """Choose the task's folds, fit the stack to it, and keep the result."""
         data, groups, seed = task.data, task.groups, task.seed
         network, others = self._network(device), self._other_members(data, groups)
-        components = Components.of(data.y) if others else None
+        components = Components.of(data.X, data.y) if others else None
         data = components.filled(data) if components else data
         if isinstance(network, Network) and not components and self._can_resume(encoder):
             network = network.resuming(self.belief_.stack.network, data)
@@ -142,8 +142,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
 
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
             whole = components.belief(belief, task) if components else belief
-            alone = self.calibrate and not belief.others.keys() - {CONSTANT}
-            more = [doubt] if alone and (doubt := UnseenValues.of(data.X, whole.spread)) else []
+            more = [d] if self.calibrate and (d := UnseenValues.of(data.X, whole)) else []
             return estimator._keep(encoder, rows._replace(doubts=rows.doubts + more), whole)
 
         def present(belief: StackBelief) -> Predictor:

@@ -12,7 +12,6 @@ from sknngp.data.rows import Rows
 from sknngp.estimators.own_module import ModuleRegressor
 from sknngp.estimators.variational import Variational
 from sknngp.kernels import LastLayerKernel, VariationalHeadKernel
-from sknngp.models.beyond import UnseenValues
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.process import LinearProcess, VariationalProcess
 from sknngp.nn.recipe import Recipe
@@ -65,7 +64,8 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         """Add labels to the last layer's posterior exactly, without training the network.
 
         The prior, the noise and the calibration stay as `fit` chose them. So a label is refused if
-        it misses the prediction by over ten times the labels' std and its own.
+        it misses the prediction by over ten times the labels' std and its own. The hidden layers
+        learn nothing, so the std stays wide outside the rows of `fit` until you fit again.
 
         Parameters
         ----------
@@ -91,10 +91,6 @@ class NeuralLinearRegressor(Variational, ModuleRegressor):
         network = replace(network, process=network.process.updated(data))
         self.belief_ = replace(self.belief_.stack, network=network)
         self.X_train_ = np.concatenate([self.X_train_, data.X])
-        kept = [doubt for doubt in self.doubts_ if not isinstance(doubt, UnseenValues)]
-        if len(kept) < len(self.doubts_):
-            kept += filter(None, [UnseenValues.of(self.X_train_, self.belief_.spread)])
-        self.doubts_ = kept
         return self
 
     def _validate_params(self) -> None:

@@ -32,6 +32,8 @@ _HEIGHTS = np.sqrt(_WEIGHTS / _WEIGHTS.sum())
 _STARTS = np.array([[0, 0, 0], [-1.5, -1, -3], [-3, -2, -6]])
 # The prior std of a power times the std of the column's logarithm, which is how far it bends that.
 _BEND = 0.5
+# A negative power has a pole, which may lie close by. No warp is trusted beyond so many stds.
+_FARTHEST = 30.0
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,8 @@ class ColumnKernel(Kernel):
 
     def points(self, X: np.ndarray) -> np.ndarray:
         warped = self.warp.apply(X)
-        inside = np.clip(warped, *np.sort(self.warp.apply(self.warp.ends), axis=0))
+        ends = np.sort(self.warp.apply(self.warp.ends), axis=0).clip(-_FARTHEST, _FARTHEST)
+        inside = np.clip(warped, *ends)
         excess = warped - inside
         # Far out the linear term grows only as a logarithm, so one typo cannot get a huge mean.
         points = self.embed(inside + 3 * np.arcsinh(excess / 3))

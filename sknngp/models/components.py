@@ -11,6 +11,7 @@ from sknngp.data.rows import thinned
 from sknngp.data.scaling import Scaling
 from sknngp.models.belief import Belief, HeldOut, Moments, Task, mean_squares
 from sknngp.models.kriging import KrigingBelief
+from sknngp.models.lone import lone_targets
 from sknngp.models.remainder import Remainder
 from sknngp.models.stack import StackBelief
 
@@ -31,23 +32,25 @@ class Components:
     """Orthonormal `axes`, of shape (n_components, n_targets), in targets scaled by their noise.
 
     Standardised, the flat and noisy parts of a curve would draw the axes to themselves. `spread`
-    is the std of each target.
+    is the std of each target. Those in `lone` are no part of the curve, and have an axis each.
     """
 
     scaling: Scaling
     axes: np.ndarray
     spread: np.ndarray
+    lone: np.ndarray
 
     @classmethod
-    def of(cls, y: np.ndarray) -> Self | None:
+    def of(cls, X: np.ndarray, y: np.ndarray) -> Self | None:
         """Return None unless they leave under half as much as with unrelated targets."""
         gaps = np.isnan(y).mean(axis=1)
         if y.shape[1] <= MOST_SEPARATE_TARGETS or gaps.max() > _MOST_GAPS:
             return None
+        complete = ~np.isnan(y).any(axis=0)
         if len(y := y[gaps == 0]) < max(_ROWS_PER_COMPONENT, len(gaps) / 2):
             return None
         scaling = Scaling.of(y)
-        z = scaling.apply(y[thinned(len(y), _SAMPLE_ROWS)])
+        z = scaling.apply(y[some := thinned(len(y), _SAMPLE_ROWS)])
         count = min(_MOST_COMPONENTS, len(y) // _ROWS_PER_COMPONENT)
         axes, shuffled = _axes(z, count), np.random.default_rng(0).permuted(z, axis=0)
         left, by_chance = _outside(z, axes), _outside(shuffled, _axes(shuffled, count))
@@ -58,7 +61,9 @@ class Components:
         noise = np.sqrt(np.minimum(unexplained, 1) + _LEAST_NOISE**2)
         noise *= np.sqrt(np.mean((z / noise) ** 2))
         by_noise = Scaling(scaling.mean, scaling.scale * noise)
-        return cls(by_noise, _axes(z / noise, count), scaling.scale)
+        rest = _outside(z / noise, _axes(z / noise, count)) * noise * complete
+        lone = lone_targets(X[np.flatnonzero(gaps == 0)[some]], z, rest)
+        return cls(by_noise, _axes_beside(lone, z / noise, count), scaling.scale, lone)
 
     @property
     def loadings(self) -> np.ndarray:
@@ -113,7 +118,8 @@ class Components:
         """Return how much more the axes miss of a row that had no part in choosing them."""
         z, more = self.scaling.apply(task.data.y), [np.zeros(self.axes.shape[1])]
         for fold in task.folds:
-            axes = _axes(z[~fold][thinned(np.sum(~fold), _SAMPLE_ROWS)], len(self.axes))
+            others = z[~fold][thinned(np.sum(~fold), _SAMPLE_ROWS)]
+            axes = _axes_beside(self.lone, others, len(self.axes) - len(self.lone))
             squares = _outside(z[fold], axes) ** 2 - _outside(z[fold], self.axes) ** 2
             more.append(squares.mean(axis=0) / len(task.folds))
         return np.asarray(np.maximum(np.sum(more, axis=0), 0) * self.scaling.scale**2)
@@ -195,6 +201,12 @@ class ComponentBelief(Belief):
 def _axes(z: np.ndarray, count: int) -> np.ndarray:
     _, sizes, axes = randomized_svd(z, count, random_state=0)
     return axes[sizes > _LEAST_SIZE * sizes[0]]
+
+
+def _axes_beside(lone: np.ndarray, z: np.ndarray, count: int) -> np.ndarray:
+    """Return an axis for each lone target, and then the principal axes of the others."""
+    own = (np.arange(z.shape[1]) == lone[:, None]).astype(float)
+    return np.vstack([own, _axes(_outside(z, own), count)])
 
 
 def _outside(z: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sknngp.estimators.base import BaseRegressor
 from sknngp.models.belief import Moments
+from sknngp.models.beyond import UnseenValues
 from sknngp.models.components import ComponentBelief
 from sknngp.models.doubt import Doubt
 from sknngp.models.stack import StackBelief
@@ -67,7 +68,8 @@ class _Belief(Forecast):
             stack if isinstance(model.belief_, StackBelief) else replace(model.belief_, stack=stack)
         )
         # A suspect gets one probe. Its doubt would draw picks for ever, even to a code of −999.
-        doubts = [doubt for doubt in model.doubts_ if not isinstance(doubt, Suspects)]
+        # And a search leaves holes on purpose, as it closes in.
+        doubts = [d for d in model.doubts_ if not isinstance(d, Suspects | UnseenValues)]
         unseen = UnseenCategories.of(belief, model.encoder_.table, model.X_train_)
         return cls(source, belief, doubts, unseen)
 

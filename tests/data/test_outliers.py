@@ -74,3 +74,13 @@ def test_a_second_label_that_agrees_makes_the_first_data_but_not_a_typo_elsewher
     X, y = cube(100, 3)
     X[1], y[:3] = X[0] + apart, [100, 90, 1e6]
     assert found(X, y) == [2]
+
+
+@pytest.mark.parametrize("code", [-999, 9999, -999.9])
+@pytest.mark.parametrize("where", ["one row twice", "a corner"])
+def test_codes_do_not_confirm_each_other(code, where):
+    X, y = cube(100, 3)
+    X[1] = X[0]
+    rows = [0, 1] if where == "one row twice" else sorted(np.argsort(-X[:, 0])[:6])
+    y[rows] = code
+    assert sorted(found(X, y)) == rows

@@ -23,8 +23,17 @@ def test_exact_inference_is_bayesian_linear_regression_before_and_after_an_updat
     model.update(X[50:60], y[50:60]).update(X[60:], y[60:])
     assert_allclose(model.kernel_features(pool), features)
     assert_allclose(model.predict(pool) - centre, closed_form(model, X, y - centre, pool))
-    expected = model.posterior_variance(pool, X) + y[:50].var() * unseen_share(pool, X)
+    expected = model.posterior_variance(pool, X) + y[:50].var() * unseen_share(pool, X[:50])
     assert_allclose(model.predict_variance(pool)[0], expected)
+
+
+def test_an_update_does_not_make_a_range_certain_that_the_network_has_not_learnt():
+    X = np.random.default_rng(0).random((500, 3))
+    X[100:, 0] = 1 + X[100:, 0] / 2
+    y = np.exp(1.5 * X[:, 0]) + X[:, 1]
+    model = NeuralLinearRegressor(random_state=0).fit(X[:100], y[:100])
+    lower, upper = model.update(X[100:110], y[100:110]).predict_interval(X[110:])
+    assert np.mean((lower < y[110:]) & (y[110:] < upper)) > 0.8
 
 
 def test_the_evidence_finds_the_noise_on_a_prefit_network_without_dropout():

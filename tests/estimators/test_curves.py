@@ -68,6 +68,8 @@ def test_draws_are_whole_curves_with_the_right_spread(curves):
     assert_allclose(z.std(axis=2), 1, atol=0.06)
     belief, rows = curves.belief_, X_TEST[:3]
     shared = sum(belief.stack.moments(rows)[1:]) @ (belief.stretch[:, 1:] * belief.stretch[:, :-1])
+    for doubt in curves.doubts_:
+        shared += doubt.shapes(rows) ** 2 @ (doubt.stds[:, 1:] * doubt.stds[:, :-1])
     correlation = shared / (std[:, 1:] * std[:, :-1])
     assert correlation.mean() > 0.1
     assert_allclose(np.mean(z[:, 1:] * z[:, :-1], axis=2), correlation, atol=0.08)
@@ -87,13 +89,25 @@ def test_the_flat_and_noisy_part_of_a_curve_does_not_draw_the_axes():
     rng = np.random.default_rng(0)
     clean = np.exp(-rng.uniform(5, 30, (40, 1)) * T) * rng.uniform(1, 2, (40, 1))
     y = clean + 0.02 * rng.normal(size=clean.shape)
-    ours, plain = Components.of(y), Scaling.of(y)
+    ours, plain = Components.of(rng.random((40, 2)), y), Scaling.of(y)
     usual = np.linalg.svd(plain.apply(y))[2][: len(ours.axes)]
     errors = [
         np.linalg.norm(scaling.undo(scaling.apply(clean) @ axes.T @ axes) - clean)
         for scaling, axes in [(ours.scaling, ours.axes), (plain, usual)]
     ]
     assert errors[0] < 0.7 * errors[1]
+
+
+def test_a_number_beside_a_curve_is_learned_as_well_as_alone():
+    def targets(X):
+        return np.column_stack([pulse(X), 1e5 * np.sin(7 * X[:, 0])])
+
+    rng = np.random.default_rng(0)
+    rows = rng.random((60, X.shape[1]))
+    y = targets(rows) + np.r_[np.full(60, 0.03), 1e3] * rng.normal(size=(60, 61))
+    model = stacked().fit(rows, y)
+    assert model.belief_.components.lone.tolist() == [60]
+    assert np.std((model.predict(X_TEST) - targets(X_TEST))[:, -1]) < 2e3
 
 
 def test_a_gap_and_a_bad_value_spoil_nothing():
@@ -122,4 +136,4 @@ def test_unrelated_targets_few_targets_and_long_gaps_stay_as_they_are():
         gappy,
         0 * pulse(X),
     ):
-        assert Components.of(y) is None
+        assert Components.of(np.ones((len(y), 1)), y) is None

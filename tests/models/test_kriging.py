@@ -152,6 +152,16 @@ def test_wrong_hyperparameters_count_wherever_a_column_has_no_labels(given):
     assert interval_coverage(kinked(X[away]), *model.predict(X[away], return_std=True)) > 0.7
 
 
+def test_a_hole_may_hide_four_times_the_usual_error():
+    X = cube(200, 3)
+    X = X[np.abs(X[:, 0] - 0.5) > 0.2][:80]
+    model, row = stacked().fit(X, kinked(X)), np.array([[0.5, *X[0, 1:]]])
+    depth = np.abs(X[:, 0] - 0.5).min() / X[:, 0].std() - 0.15
+    added = model.predict_variance(row)[0] - model.belief_.moments(row).epistemic[0]
+    usual = model.belief_.held_out.epistemic.mean()
+    assert np.allclose(added, 16 * usual * np.arcsinh(2 * depth) ** 2, rtol=1e-6, atol=0)
+
+
 def test_a_network_alone_doubts_a_column_that_it_has_learnt_to_ignore():
     X, far = cube(300, 3), cube(100, 3, 1) + np.array([0, 0, 1.5])
     model = NNGPRegressor(members="network", random_state=0).fit(X, X[:, 0] + X[:, 1] ** 2)
@@ -184,6 +194,13 @@ def test_the_centre_of_a_factorial_design_is_not_certain():
     X = np.array(list(product([300, 400], [1, 5], [10, 20])))
     mean, std = stacked().fit(X, X[:, 0] * X[:, 1] / X[:, 2]).predict([[350, 3, 15]], True)
     assert abs(mean - 70) < 2 * std
+
+
+def test_a_pole_beside_the_labels_cannot_give_a_huge_mean():
+    X = cube(40, 2) * [1, 0.85] + [0, 0.15]
+    y = X[:, 0] - 300 * (X[:, 1] == X[:, 1].min())
+    y[np.argsort(X[:, 1])[1]] = -100
+    assert np.abs(stacked().fit(X, y).predict(cube(500, 2, 1))).max() < 30 * 300
 
 
 def test_a_typo_in_a_row_cannot_get_a_huge_mean():
