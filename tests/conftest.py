@@ -17,11 +17,13 @@ settings.register_profile("quick", max_examples=25, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
-@pytest.fixture
-def short_search(monkeypatch):
+@pytest.fixture(scope="module")
+def short_search():
     """For tests that do not judge how well the Gaussian processes fit."""
-    monkeypatch.setattr(tuning, "_EVALUATIONS", (4, 4))
-    monkeypatch.setattr(columns, "_STARTS", columns._STARTS[:1])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuning, "_EVALUATIONS", (4, 4))
+        patch.setattr(columns, "_STARTS", columns._STARTS[:1])
+        yield
 
 
 @pytest.fixture(scope="session")

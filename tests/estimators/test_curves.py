@@ -51,7 +51,7 @@ def test_every_method_answers_per_target(curves):
     assert_allclose(np.diagonal(curves.predict(rows, return_cov=True)[1]).T, std**2)
     assert_allclose(
         np.diagonal(curves.belief_.covariance(rows, rows), 0, 1, 2).T,
-        curves.predict_variance(rows)[0],
+        curves.predict_variance(rows)[0] - sum(doubt.variance(rows) for doubt in curves.doubts_),
         rtol=1e-4,
     )
     assert_allclose(sum(curves.member_weights_.values()), np.ones(60))

@@ -51,6 +51,8 @@ def test_the_forecast_is_the_models_own_prediction(data, pool):
     model = stacked().fit(data[0], np.c_[data[1], data[0][:, 0]] + noise)
     assert not model.member_weights_["constant"].any()
     forecast = forecast_of(inside := unwrap(model, for_goal=True))
+    (holes,), model.doubts_ = model.doubts_, []  # Goals leave out this one term.
+    assert holes.variance(pool[:20]).any()
     inputs = np.concatenate(inside.preprocessor(pool[:20]))
     (mean, epistemic, noise), expected = (
         forecast.moments(inputs),
