@@ -58,6 +58,8 @@ class StackBelief(Belief):
     """Factors that let the targets' variances be summed: several are standardised."""
     extent: Extent | None = None
     """Where the calibration has been borne out. A network alone has none."""
+    reach: np.ndarray | None = None
+    """The labels' lowest and highest value, widened by their std. A network alone has none."""
 
     @property
     def stack(self) -> Self:
@@ -89,8 +91,11 @@ class StackBelief(Belief):
         return sample(self, X, moments, n_samples, rng)
 
     def mean(self, X: Any) -> np.ndarray:
-        return np.sum(
-            [weight * member.mean(X) for weight, member in self._weighted() if weight.any()], axis=0
+        (own, network), *others = self._weighted()
+        means = [member.mean(X) for _, member in others]
+        total = sum(weight * mean for (weight, _), mean in zip(others, means, strict=True))
+        return np.asarray(
+            total + own * self._reined(network.mean(X), means) if own.any() else total
         )
 
     def moments(self, X: Any) -> Moments:
@@ -118,10 +123,23 @@ class StackBelief(Belief):
     def _mixture(self, X: Any) -> _Mixture:
         raw = self.network.process.moments(X)
         each = [self.network.calibrated(raw), *(other.moments(X) for other in self.others.values())]
+        each[0] = each[0]._replace(mean=self._reined(each[0].mean, [m.mean for m in each[1:]]))
         mixed = _mixed([weight for weight, _ in self._weighted()], each)
         remoteness = 0.0 if self.extent is None else _remoteness(self.extent, X)
         scale = self.calibration(mixed.epistemic + mixed.noise, raw.noise, remoteness)
         return _Mixture(each, mixed, scale)
+
+    def _reined(self, mean: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
+        """Keep the network's mean within `reach`, unless another member's goes as far.
+
+        A deep network can blow up on a few unusual rows, which no held-out row need resemble.
+        """
+        if self.reach is None:
+            return mean
+        low, high = self.reach
+        return np.clip(
+            mean, np.minimum(low, np.min(others, 0)), np.maximum(high, np.max(others, 0))
+        )
 
     def _covariance(self, A: Any, B: Any, left: _Mixture, right: _Mixture) -> np.ndarray:
         total = self._disagreements(left) @ self._disagreements(right).swapaxes(1, 2)
@@ -209,7 +227,8 @@ class Stack:
         scale = calibration(held.epistemic + held.noise, g)
         held = held._replace(epistemic=scale * held.epistemic, noise=scale * held.noise)
         stack = replace(alone, others=others, weights=weights, calibration=calibration)
-        return replace(stack, held_out=held, extent=Extent.of(task.data.X))
+        reach = np.nanquantile(task.data.y, [0, 1], axis=0) + np.outer([-1, 1], spread)
+        return replace(stack, held_out=held, extent=Extent.of(task.data.X), reach=reach)
 
 
 def _remoteness(extent: Extent, X: Any) -> np.ndarray:

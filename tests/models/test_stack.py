@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -185,3 +185,15 @@ def test_the_bar_moves_through_every_member(monkeypatch):
     NNGPRegressor(max_steps=20, verbose=True).fit(X[:30], Y[:30])
     assert np.diff([0, *positions]).max() < 0.1
     assert positions[-1] == pytest.approx(1)
+
+
+def test_a_network_that_blows_up_does_not_take_the_mean_with_it():
+    belief = stacked(max_steps=200).fit(X, Y).belief_
+    assert belief.weights["network"] > 0.02
+    network = belief.network.process.network
+    scalings = network.scalings._replace(y=replace(network.scalings.y, scale=np.array([1e6])))
+    process = replace(belief.network.process, network=replace(network, scalings=scalings))
+    wild = replace(belief, network=replace(belief.network, process=process))
+    assert np.abs(wild.network.mean(X_TEST)).max() > 1e5
+    assert np.abs(wild.mean(X_TEST) - belief.mean(X_TEST)).max() < 2 * np.ptp(Y)
+    assert_allclose(wild.moments(X_TEST).mean, wild.mean(X_TEST))
