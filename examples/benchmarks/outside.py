@@ -1,6 +1,7 @@
 """Do the error bars hold outside the data?
 
 Tables and simulators: learn below the top fifth of the most important column, and predict in it.
+Many labels: the same with 1,000 labels, and our default alone.
 Holes: leave out the middle 40% of that column instead.
 Molecules: learn from some scaffolds, and predict for others.
 """
