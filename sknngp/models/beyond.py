@@ -31,7 +31,7 @@ class UnseenValues(Doubt):
         """Return None unless the labelled rows X are a table."""
         if X.ndim != 2:
             return None
-        extent, held = Extent.of(X), belief.held_out
+        extent, held = belief.stack.extent or Extent.of(X), belief.held_out
         beyond = within = belief.spread / X.shape[1] ** 0.5
         if belief.stack.others.keys() - {CONSTANT} and held is not None:
             usual = np.sqrt(held.epistemic.mean(axis=0))
