@@ -24,7 +24,10 @@ from sknngp.kriging.profiles import Profile
 from sknngp.kriging.warps import PowerFamily, Warp, Warped
 
 # exp(−τ²/2) is the mean of cos(ωτ) over a Gaussian ω. Gauss-Hermite quadrature of that mean turns
-# a one-column kernel into a dot product of 20 waves, exact to 1e-4 over five length scales.
+# a one-column kernel into a dot product of 20 waves, exact to 1e-4 over so many length scales.
+_WAVE_REACH = 5.0
+# However far apart the labels lie, the waves are trusted for so many length scales beyond them.
+_WAVE_MARGIN = 0.25
 _FREQUENCIES, _WEIGHTS = (part[10:] for part in hermegauss(20))
 _HEIGHTS = np.sqrt(_WEIGHTS / _WEIGHTS.sum())
 # Where searches begin, in logs: the change to the length scales, to those of the one-column
@@ -55,7 +58,7 @@ class ColumnCovariance(Covariance):
 
     def __init__(self, terms: Terms, X: np.ndarray) -> None:
         self.terms, self.family, self.X = terms, PowerFamily.of(X), X
-        n_columns = X.shape[1]
+        n_columns, self.span = X.shape[1], np.stack([X.min(axis=0), X.max(axis=0)])
         self.levels = {c: found for c in range(n_columns) if (found := Levels.of(X[:, c]))}
         # On two values, every curve is a straight line.
         self.curved = np.flatnonzero(terms.additive & (n_values(X) > 2))
@@ -92,7 +95,7 @@ class ColumnCovariance(Covariance):
 
     def matrix(self, parameters: Parameters) -> tuple[np.ndarray, Pullback]:
         kernel, warped = self._kernel(parameters)
-        z, features = kernel.split(kernel.embed(warped.values))
+        z, features = kernel.split(kernel.embed(warped.values, warped.values[:, self.curved]))
         squares = squared_distances(z, z)
         np.fill_diagonal(squares, 0)
         matrix, parts = features @ features.T + 1, []
@@ -109,6 +112,7 @@ class ColumnCovariance(Covariance):
             Warp(family, parameters["powers"], warped.scaling),
             self.terms.profiles,
             self.levels,
+            self.span,
             amplitudes=np.exp(parameters["log_profiles"]),
             lengths=np.exp(parameters["log_lengths"]),
             slope=float(np.exp(parameters["log_linear"][0] / 2)),
@@ -126,11 +130,13 @@ class ColumnKernel(Kernel):
     The features are u itself, the waves of the one-column kernels, and the columns' doubts. A
     doubt is zero on every labelled row, and grows beyond the warp's range or between a column's
     few levels. Its effect stays unknown, so the variance grows there however close the fit is.
+    `span` has each column's lowest and highest labelled value.
     """
 
     warp: Warp
     profiles: tuple[Profile, ...]
     levels: dict[int, Levels]
+    span: np.ndarray
     amplitudes: np.ndarray
     lengths: np.ndarray
     slope: float
@@ -144,15 +150,31 @@ class ColumnKernel(Kernel):
         inside = np.clip(warped, *ends)
         excess = warped - inside
         # Far out the linear term grows only as a logarithm, so one typo cannot get a huge mean.
-        points = self.embed(inside + 3 * np.arcsinh(excess / 3))
+        u = inside + 3 * np.arcsinh(excess / 3)
+        held, curve_doubts = self._within_reach(u[:, self.curved])
+        points = self.embed(u, held)
         # The slope does not jump at the range's end, so the doubt begins as a square.
         doubts = [excess * np.tanh(np.abs(excess))]
+        doubts[0][:, self.curved] += curve_doubts * len(self.lengths) ** 0.5
         doubts += [levels.doubt(X[:, column]) for column, levels in self.levels.items()]
         return np.hstack([points, np.column_stack(doubts) / len(self.lengths) ** 0.5])
 
-    def embed(self, u: np.ndarray) -> np.ndarray:
-        """Return the points of warped rows that lie within the warp's range, less their doubts."""
-        phases = (u[:, self.curved] / self.curve_lengths)[:, :, None] * _FREQUENCIES
+    def _within_reach(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the curved columns, held where the waves mean nothing, and the doubt it leaves.
+
+        Over more than `_WAVE_REACH` the waves recur, where the kernel they stand for dies away.
+        Among the labels they are as good a basis as any. Beyond, they would swing with confidence.
+        """
+        low, high = np.sort(self.warp.apply(self.span), axis=0)[:, self.curved]
+        lengths = self.curve_lengths
+        margin = np.maximum(_WAVE_REACH * lengths - (high - low), _WAVE_MARGIN * lengths)
+        held = np.clip(u, low - margin, high + margin)
+        sizes = np.minimum(np.linalg.norm(self.heights, axis=1), 1)
+        return held, sizes * np.tanh((u - held) / lengths)
+
+    def embed(self, u: np.ndarray, curved: np.ndarray) -> np.ndarray:
+        """Return the points, less their doubts, of warped rows and their curved columns."""
+        phases = (curved / self.curve_lengths)[:, :, None] * _FREQUENCIES
         pair = (wave(torch.from_numpy(phases)).numpy() for wave in (torch.cos, torch.sin))
         waves = [(values * self.heights).reshape(len(u), -1) for values in pair]
         return np.hstack([u / self.lengths, u * self.slope, *waves])
