@@ -19,6 +19,8 @@ from sknngp.models.sampling import sample
 from sknngp.models.weights import member_weights
 
 NETWORK, CONSTANT = "network", "constant"
+# A network's lead over the other members may be chance up to so many of its own stds.
+_STRAY_STDS = 2.0
 
 
 class _Mixture(NamedTuple):
@@ -58,8 +60,8 @@ class StackBelief(Belief):
     """Factors that let the targets' variances be summed: several are standardised."""
     extent: Extent | None = None
     """Where the calibration has been borne out. A network alone has none."""
-    reach: np.ndarray | None = None
-    """The labels' lowest and highest value, widened by their std. A network alone has none."""
+    reach: np.ndarray | float = np.inf
+    """The range of each target's labels."""
 
     @property
     def stack(self) -> Self:
@@ -94,9 +96,12 @@ class StackBelief(Belief):
         (own, network), *others = self._weighted()
         means = [member.mean(X) for _, member in others]
         total = sum(weight * mean for (weight, _), mean in zip(others, means, strict=True))
-        return np.asarray(
-            total + own * self._reined(network.mean(X), means) if own.any() else total
-        )
+        if not own.any():
+            return np.asarray(total)
+        rest = self._rest(mean := network.mean(X), means)
+        if len(rows := np.flatnonzero((np.abs(mean - rest) > self.spread).any(axis=1))):
+            mean[rows] = self._reined(network.moments(X[rows]), rest[rows])
+        return np.asarray(total + own * mean)
 
     def moments(self, X: Any) -> Moments:
         return self._mixture(X).moments
@@ -123,23 +128,30 @@ class StackBelief(Belief):
     def _mixture(self, X: Any) -> _Mixture:
         raw = self.network.process.moments(X)
         each = [self.network.calibrated(raw), *(other.moments(X) for other in self.others.values())]
-        each[0] = each[0]._replace(mean=self._reined(each[0].mean, [m.mean for m in each[1:]]))
+        rest = self._rest(each[0].mean, [other.mean for other in each[1:]])
+        each[0] = each[0]._replace(mean=self._reined(each[0], rest))
         mixed = _mixed([weight for weight, _ in self._weighted()], each)
         remoteness = 0.0 if self.extent is None else _remoteness(self.extent, X)
         scale = self.calibration(mixed.epistemic + mixed.noise, raw.noise, remoteness)
         return _Mixture(each, mixed, scale)
 
-    def _reined(self, mean: np.ndarray, others: list[np.ndarray]) -> np.ndarray:
-        """Keep the network's mean within `reach`, unless another member's goes as far.
+    def _rest(self, own: np.ndarray, means: list[np.ndarray]) -> np.ndarray:
+        """Return the weighted mean of the other members, or the network's `own` if it is alone."""
+        weights = [self.weights[name] for name in self.others]
+        total = sum(weight * mean for weight, mean in zip(weights, means, strict=True))
+        return np.divide(total, sum(weights), out=own.copy(), where=sum(weights) > 0)
 
-        A deep network can blow up on a few unusual rows, which no held-out row need resemble.
+    def _reined(self, network: Moments, rest: np.ndarray) -> np.ndarray:
+        """Return the network's mean, drawn towards the `rest` where it strays and is unsure.
+
+        The weights come from typical rows. On others a network can swing far, and its own variance
+        shows it. So a lead beyond the labels' std is shrunk by Breiman's garrotte, and capped.
         """
-        if self.reach is None:
-            return mean
-        low, high = self.reach
-        return np.clip(
-            mean, np.minimum(low, np.min(others, 0)), np.maximum(high, np.max(others, 0))
-        )
+        lead = network.mean - rest
+        size = np.maximum(np.abs(lead), self.spread)
+        borne_out = np.minimum(size - _STRAY_STDS**2 * network.epistemic / size, self.reach)
+        kept = np.maximum(borne_out, self.spread)
+        return np.where(kept < size, rest + lead * kept / size, network.mean)
 
     def _covariance(self, A: Any, B: Any, left: _Mixture, right: _Mixture) -> np.ndarray:
         total = self._disagreements(left) @ self._disagreements(right).swapaxes(1, 2)
@@ -227,7 +239,7 @@ class Stack:
         scale = calibration(held.epistemic + held.noise, g)
         held = held._replace(epistemic=scale * held.epistemic, noise=scale * held.noise)
         stack = replace(alone, others=others, weights=weights, calibration=calibration)
-        reach = np.nanquantile(task.data.y, [0, 1], axis=0) + np.outer([-1, 1], spread)
+        reach = np.nanmax(task.data.y, axis=0) - np.nanmin(task.data.y, axis=0)
         return replace(stack, held_out=held, extent=Extent.of(task.data.X), reach=reach)
 
 

@@ -10,6 +10,7 @@ from sknngp import NNGPRegressor, select_batch
 from sknngp.estimators import nngp
 from sknngp.metrics import interval_coverage
 from sknngp.models import sampling, stack
+from sknngp.models.belief import Moments
 from sknngp.models.kriging import SMOOTH, Kriging
 from sknngp.models.weights import convex_weights
 from tests.helpers import small, smooth, stacked
@@ -197,3 +198,13 @@ def test_a_network_that_blows_up_does_not_take_the_mean_with_it():
     assert np.abs(wild.network.mean(X_TEST)).max() > 1e5
     assert np.abs(wild.mean(X_TEST) - belief.mean(X_TEST)).max() < 2 * np.ptp(Y)
     assert_allclose(wild.moments(X_TEST).mean, wild.mean(X_TEST))
+
+
+@pytest.mark.parametrize(
+    ("lead", "std", "kept"), [(0.5, 9, 0.5), (-2, 0, -2), (2, 0.5, 1.5), (-2, 9, -1), (99, 0, 3)]
+)
+def test_a_far_lead_of_the_network_counts_as_far_as_its_own_std_bears_it_out(
+    noisy, lead, std, kept
+):
+    belief, one = replace(noisy.belief_, spread=np.ones(1), reach=3), np.ones((1, 1))
+    assert_allclose(belief._reined(Moments((7 + lead) * one, std**2 * one, one), 7 * one), 7 + kept)
