@@ -46,7 +46,6 @@ class Components:
         gaps = np.isnan(y).mean(axis=1)
         if y.shape[1] <= MOST_SEPARATE_TARGETS or gaps.max() > _MOST_GAPS:
             return None
-        complete = ~np.isnan(y).any(axis=0)
         if len(y := y[gaps == 0]) < max(_ROWS_PER_COMPONENT, len(gaps) / 2):
             return None
         scaling = Scaling.of(y)
@@ -61,7 +60,7 @@ class Components:
         noise = np.sqrt(np.minimum(unexplained, 1) + _LEAST_NOISE**2)
         noise *= np.sqrt(np.mean((z / noise) ** 2))
         by_noise = Scaling(scaling.mean, scaling.scale * noise)
-        rest = _outside(z / noise, _axes(z / noise, count)) * noise * complete
+        rest = _outside(z / noise, _axes(z / noise, count)) * noise
         lone = lone_targets(X[np.flatnonzero(gaps == 0)[some]], z, rest)
         return cls(by_noise, _axes_beside(lone, z / noise, count), scaling.scale, lone)
 
@@ -71,19 +70,22 @@ class Components:
         return self.axes * self.scaling.scale
 
     def filled(self, data: Labelled) -> Labelled:
-        """Return the data with each gap filled by least squares from the rest of its row."""
+        """Return the data with each gap in the curve filled by least squares from the rest."""
         y = data.y.copy()
         for row in np.flatnonzero(~data.measured.all(axis=1)):
             has = ~np.isnan(z := self.scaling.apply(y[row]))
             scores = np.linalg.lstsq(self.axes.T[has], z[has], rcond=_LEAST_SEEN)[0]
             y[row, ~has] = self.scaling.undo(scores @ self.axes)[~has]
+        y[:, self.lone] = data.y[:, self.lone]
         return data._replace(y=y)
 
     def scores(self, data: Labelled) -> Labelled:
         """Return the data with the components as its targets."""
         known = data.known_noise
         known = None if known is None else known @ (self.axes / self.scaling.scale).T ** 2
-        return data._replace(y=self.scaling.apply(data.y) @ self.axes.T, known_noise=known)
+        scores = self._scaled(data.y) @ self.axes.T
+        scores[:, : len(self.lone)] = self.scaling.apply(data.y)[:, self.lone]
+        return data._replace(y=scores, known_noise=known)
 
     def task(self, task: Task) -> Task:
         """Return the task of learning the components."""
@@ -102,21 +104,27 @@ class Components:
         noise = np.mean(errors**2, axis=0) + (_LEAST_SIZE * self.scaling.scale) ** 2
         factor, held = np.ones_like(noise), stack.held_out
         if held is not None:
-            residuals = held.residuals @ self.loadings + errors[: len(held.weight)]
+            residuals = np.nan_to_num(held.residuals) @ self.loadings + errors[: len(held.weight)]
+            unmeasured = np.isnan(held.residuals[:, : len(self.lone)])
+            residuals[:, self.lone] = np.where(unmeasured, np.nan, residuals[:, self.lone])
             epistemic, own_noise = held.epistemic @ squares, held.noise @ squares + noise
             if stack.calibrated:  # The components' errors are not independent.
                 factor = mean_squares(residuals / np.sqrt(epistemic + own_noise), held.weight)
-                factor = np.maximum(factor, _LEAST_SIZE)
+                factor = np.maximum(np.nan_to_num(factor, nan=1), _LEAST_SIZE)
             held = HeldOut(residuals, factor * epistemic, factor * own_noise, held.weight)
         noise = factor * noise + self._unseen_variance(task)
         return ComponentBelief(stack, self, remainder, factor**0.5 * self.loadings, noise, held)
 
+    def _scaled(self, y: np.ndarray) -> np.ndarray:
+        """Only a lone target can still have gaps, and no other axis depends on what fills them."""
+        return np.nan_to_num(self.scaling.apply(y))
+
     def _left(self, y: np.ndarray) -> np.ndarray:
-        return _outside(self.scaling.apply(y), self.axes)
+        return _outside(self._scaled(y), self.axes)
 
     def _unseen_variance(self, task: Task) -> np.ndarray:
         """Return how much more the axes miss of a row that had no part in choosing them."""
-        z, more = self.scaling.apply(task.data.y), [np.zeros(self.axes.shape[1])]
+        z, more = self._scaled(task.data.y), [np.zeros(self.axes.shape[1])]
         for fold in task.folds:
             others = z[~fold][thinned(np.sum(~fold), _SAMPLE_ROWS)]
             axes = _axes_beside(self.lone, others, len(self.axes) - len(self.lone))

@@ -98,14 +98,19 @@ def test_the_flat_and_noisy_part_of_a_curve_does_not_draw_the_axes():
     assert errors[0] < 0.7 * errors[1]
 
 
-def test_a_number_beside_a_curve_is_learned_as_well_as_alone():
+@pytest.mark.parametrize("n_gaps", [0, 20])
+def test_a_number_beside_a_curve_is_learned_as_well_as_alone(n_gaps):
     def targets(X):
         return np.column_stack([pulse(X), 1e5 * np.sin(7 * X[:, 0])])
 
     rng = np.random.default_rng(0)
     rows = rng.random((60, X.shape[1]))
     y = targets(rows) + np.r_[np.full(60, 0.03), 1e3] * rng.normal(size=(60, 61))
+    y[:n_gaps, -1] = np.nan
     model = stacked().fit(rows, y)
+    assert np.isfinite(
+        [model.cv_rmse_, *model.predict_interval(rows[:1], recalibrate=True)[0]]
+    ).all()
     assert model.belief_.components.lone.tolist() == [60]
     assert np.std((model.predict(X_TEST) - targets(X_TEST))[:, -1]) < 2e3
 
