@@ -47,6 +47,7 @@ SUITES = {
     "noise": ("stack", [("noise", n) for n in (30, 100)], 3),
     "clumps": ("stack", [(f"{name} clumped", 120) for name in ("Piston", "RobotArm")], 3),
     "outside": ("stack", [(f"{name} outside", 100) for name in simulators.THIRTEEN[:-1]], 1),
+    "outside, 1,000": ("stack", [(f"{name} outside", 1000) for name in ("Ishigami", "SobolG")], 3),
     "decades": ("stack", [("decades", 20)], 3),
     "network, outside": ("network", [(f"{name} outside", 300) for name in tables.TEN_TABLES], 1),
     "Franke2, chosen": ("stack", [("Franke2 chosen", 240)], 3),
@@ -140,9 +141,10 @@ SWITCHES = {
     "constant member": ("noise", {"models.weights.trust_over": lambda *_: 1.0}),
     "calibration by the harder rows": ("clumps", {"models.calibration._shortfall": lambda *_: 1}),
     "jackknife": ("outside", {"kriging.tuning.Tuning.jackknife": None}),
+    "limited reach of the waves": ("outside, 1,000", {"kriging.columns._WAVE_REACH": 1e9}),
     "doubt about unseen values": (
         "network, outside",
-        {"models.beyond.UnseenValues.of": lambda *_: None},
+        {"estimators.base.unseen_values": lambda *_: []},
     ),
     "prior for columns over decades": (
         "decades",

@@ -24,7 +24,7 @@ from sknngp.estimators.predictor import Predictor, TrainingRows
 from sknngp.estimators.screening import screened, validation_rows
 from sknngp.kernels import Kernel
 from sknngp.models.belief import Member, Task
-from sknngp.models.beyond import UnseenValues
+from sknngp.models.beyond import unseen_values
 from sknngp.models.components import Components
 from sknngp.models.interactions import UnseenInteractions
 from sknngp.models.network import Network, TrainedNetwork
@@ -142,7 +142,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
 
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
             whole = components.belief(belief, task) if components else belief
-            more = [d] if self.calibrate and (d := UnseenValues.of(data.X, whole)) else []
+            more = unseen_values(data.X, whole) if self.calibrate else []
             return estimator._keep(encoder, rows._replace(doubts=rows.doubts + more), whole)
 
         def present(belief: StackBelief) -> Predictor:

@@ -15,6 +15,7 @@ from sknngp.models.doubt import Doubt
 from sknngp.models.stack import StackBelief
 from sknngp.models.suspects import Suspects
 from sknngp.models.unknowns import UnseenCategories
+from sknngp.models.voids import Voids
 from sknngp.selection.joint import CovarianceSource
 from sknngp.selection.sources import EnsembleSource, NetworkSource
 from sknngp.selection.unwrap import Unwrapped
@@ -69,7 +70,8 @@ class _Belief(Forecast):
         )
         # A suspect gets one probe. Its doubt would draw picks for ever, even to a code of −999.
         # And a search leaves holes on purpose, as it closes in.
-        doubts = [d for d in model.doubts_ if not isinstance(d, Suspects | UnseenValues)]
+        doubts = [d.without_holes() if isinstance(d, UnseenValues) else d for d in model.doubts_]
+        doubts = [d for d in doubts if not isinstance(d, Suspects | Voids) and d.stds.any()]
         unseen = UnseenCategories.of(belief, model.encoder_.table, model.X_train_)
         return cls(source, belief, doubts, unseen)
 

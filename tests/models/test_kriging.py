@@ -13,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sknngp import NNGPRegressor
 from sknngp.data.labelled import Labelled
 from sknngp.kriging import process, tuning
+from sknngp.kriging.search import Likelihood
+from sknngp.kriging.warps import PowerFamily
 from sknngp.metrics import interval_coverage
 from sknngp.models import kriging
 from sknngp.models.belief import Task
@@ -152,14 +154,24 @@ def test_wrong_hyperparameters_count_wherever_a_column_has_no_labels(given):
     assert interval_coverage(kinked(X[away]), *model.predict(X[away], return_std=True)) > 0.7
 
 
-def test_a_hole_may_hide_four_times_the_usual_error():
+@pytest.mark.parametrize(("n_rows", "is_void"), [(18, False), (80, True)])
+def test_a_hole_may_hide_four_times_the_usual_error_and_a_void_more(n_rows, is_void):
     X = cube(200, 3)
-    X = X[np.abs(X[:, 0] - 0.5) > 0.2][:80]
-    model, row = stacked().fit(X, kinked(X)), np.array([[0.5, *X[0, 1:]]])
-    depth = np.abs(X[:, 0] - 0.5).min() / X[:, 0].std() - 0.15
+    X = X[np.abs(X[:, 0] - 0.5) > 0.2][:n_rows]
+    model, row = stacked().fit(X, y := X @ [1, 2, 3]), np.array([[0.5, *X[0, 1:]]])
+    depth = np.abs(X[:, 0] - 0.5).min() / X[:, 0].std()
     added = model.predict_variance(row)[0] - model.belief_.moments(row).epistemic[0]
-    usual = model.belief_.held_out.epistemic.mean()
-    assert np.allclose(added, 16 * usual * np.arcsinh(2 * depth) ** 2, rtol=1e-6, atol=0)
+    hole = 16 * model.belief_.held_out.epistemic.mean() * np.arcsinh(2 * (depth - 0.15)) ** 2
+    void = y.var() / 3 * np.tanh(2 * depth) ** 4
+    assert np.allclose(added, hole + is_void * void, rtol=1e-6, atol=0)
+
+
+def test_a_close_fit_does_not_vouch_for_a_kink_in_a_void():
+    X = cube(500, 2)
+    y, void = np.abs(X[:, 0] - 0.5) + X[:, 1], np.abs(X[:, 0] - 0.5) < 0.2
+    model = stacked().fit(X[~void], y[~void])
+    assert interval_coverage(y[void], *model.predict(X[void], return_std=True)) > 0.9
+    assert model.predict(X[~void], return_std=True)[1].max() < 1e-2
 
 
 def test_a_network_alone_doubts_a_column_that_it_has_learnt_to_ignore():
@@ -196,11 +208,28 @@ def test_the_centre_of_a_factorial_design_is_not_certain():
     assert abs(mean - 70) < 2 * std
 
 
+def process_with(family, X, y, **changes):
+    """The process whose hyperparameters are their priors' centres, but for these."""
+    data = Labelled(X, y[:, None], None)
+    likelihood = Likelihood(family(X), PowerFamily.of(data.y), False, data)
+    parameters = {name: prior.centre for name, prior in likelihood.priors.items()}
+    parameters |= {name: np.asarray(value, dtype=float) for name, value in changes.items()}
+    return process.Process.conditioned(likelihood.hyperparameters(parameters), data)
+
+
 def test_a_pole_beside_the_labels_cannot_give_a_huge_mean():
-    X = cube(40, 2) * [1, 0.85] + [0, 0.15]
-    y = X[:, 0] - 300 * (X[:, 1] == X[:, 1].min())
-    y[np.argsort(X[:, 1])[1]] = -100
-    assert np.abs(stacked().fit(X, y).predict(cube(500, 2, 1))).max() < 30 * 300
+    X = 10 ** cube(40, 1)
+    model = process_with(kriging.SMOOTH, X, X[:, 0] ** -6, powers=[-6])
+    assert np.abs(model.mean(np.array([[0.5], [0.1], [0.0]]))).max() < 30
+
+
+def test_waves_that_fit_a_kink_are_not_trusted_beyond_the_labels():
+    X, beyond = 0.8 * cube(300, 1) - 0.5, np.linspace(0.32, 0.5, 10)[:, None]
+    y = np.abs(X[:, 0])
+    short = {"log_curves": [2], "log_curve_lengths": [-1.6], "log_profiles": [-12, -12]}
+    model = process_with(kriging.ADDITIVE, X, y, log_noise=[-9], **short)
+    mean, epistemic, _ = model.moments(beyond).T
+    assert (np.abs(mean - beyond[:, 0]) < 2.5 * epistemic**0.5).all()
 
 
 def test_a_typo_in_a_row_cannot_get_a_huge_mean():

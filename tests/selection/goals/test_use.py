@@ -67,6 +67,14 @@ def test_the_forecast_is_the_models_own_prediction(data, pool):
     assert_allclose(covariance, expected[1][..., 1], rtol=1e-3, atol=1e-4 * covariance.max())
 
 
+def test_a_goal_doubts_a_network_alone_beyond_its_labels(data, model):
+    rows = np.array([[0, 0, 9.0], [-9, 0, 0]])
+    inside = unwrap(model, for_goal=True)
+    epistemic = forecast_of(inside).moments(np.concatenate(inside.preprocessor(rows))).epistemic
+    assert (epistemic[:, 0] > model.posterior_variance(rows) + data[1].var() / 3).all()
+    assert_allclose(epistemic[:, 0], model.predict_variance(rows)[0], rtol=1e-5)
+
+
 def test_labels_that_look_like_noise_still_give_a_slope(data, pool):
     model = stacked().fit(data[0], np.random.default_rng(2).normal(size=80))
     inside = unwrap(model, for_goal=True)
