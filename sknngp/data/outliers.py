@@ -26,8 +26,10 @@ _FENCE = 3.0
 # ones, or above chance with this p-value.
 _SEPARATION, _CHANCE = 0.98, 1e-4
 _FOREST_ROWS, _TREES = 2000, 200
-# Nines are how instruments and old programs write "no result". One such label confirms no other.
+# Nines are how instruments and old programs write "no result". They are judged against at least
+# so many other labels.
 _CODES = [float("9" * count + tail) for count in range(3, 16) for tail in ("", ".9", ".99")]
+_FEWEST_OTHERS = 6
 _EXAMPLES = 5
 
 
@@ -50,21 +52,39 @@ def gross_outliers(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
     A curve or a field is judged as a whole.
     """
+    y = np.where(codes := _codes(y), np.nan, y)
     mask = np.zeros(y.shape, dtype=bool)
     if y.shape[1] > MOST_SEPARATE_TARGETS:
         mask[_too_large(X, _deviations(y))] = True
-        return mask & ~np.isnan(y)
+        return codes | (mask & ~np.isnan(y))
     for target, labels in enumerate(y.T):
         mask[_too_large(X, labels) + _too_large(X, -labels), target] = True
-    return mask
+    return codes | mask
+
+
+def _codes(y: np.ndarray) -> np.ndarray:
+    """Return a mask of the labels written in nines that are out of all proportion to the others.
+
+    They have the other sign, or lie beyond them by more than their range. Any number may agree.
+    """
+    codes = np.isin(np.abs(y), _CODES)
+    for target in np.flatnonzero(codes.any(axis=0)):
+        labels = y[:, target]
+        others = labels[~codes[:, target] & ~np.isnan(labels)]
+        if len(others) < _FEWEST_OTHERS or not (width := np.ptp(others)):
+            codes[:, target] = False
+            continue
+        nearest = np.clip(labels, others.min(), others.max())
+        codes[:, target] &= (np.abs(labels - nearest) > width) | (labels * nearest <= 0)
+    return codes
 
 
 def _deviations(y: np.ndarray) -> np.ndarray:
     """Return how far each curve strays from the median one at most, in the targets' own ranges."""
     low, median, high = np.nanquantile(y, [0.1, 0.5, 0.9], axis=0)
     # Where nearly all curves are flat, one that is not has not strayed far.
-    scale = high - low + 0.1 * np.mean(high - low)
-    return np.nanmax(np.abs(y - median) / np.where(scale > 0, scale, np.inf), axis=1)
+    scale = high - low + max(np.median(high - low), 0.1 * np.mean(high - low))
+    return np.fmax.reduce(np.abs(y - median) / np.where(scale > 0, scale, np.inf), axis=1)
 
 
 def _too_large(X: np.ndarray, labels: np.ndarray) -> list[int]:
@@ -74,12 +94,7 @@ def _too_large(X: np.ndarray, labels: np.ndarray) -> list[int]:
     distance = labels[rows] - low
     far = distance > (1 + _FENCE) * (high - low)
     sets = (rows[suspects] for suspects in _beyond_a_gap(distance))
-    outliers: list[int] = []
-    for each in sets:
-        is_code = bool(np.isin(np.abs(labels[each]), _CODES).all())
-        if is_code or not _explained(X, each, rows[far], rows[~far]):
-            outliers += each.tolist()
-    return outliers
+    return [row for each in sets if not _explained(X, each, rows[far], rows[~far]) for row in each]
 
 
 def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:

@@ -84,3 +84,26 @@ def test_codes_do_not_confirm_each_other(code, where):
     rows = [0, 1] if where == "one row twice" else sorted(np.argsort(-X[:, 0])[:6])
     y[rows] = code
     assert sorted(found(X, y)) == rows
+
+
+def test_codes_are_found_at_any_share_and_beside_a_heavy_tail():
+    X, y = cube(100, 3)
+    assert found(X, np.r_[[-999] * 60, y[60:]]) == list(range(60))
+    assert found(X, np.r_[-999, 10 ** (2 + y[1:])]) == [0]
+
+
+def test_nines_in_proportion_to_the_other_labels_are_data():
+    X, y = cube(100, 3)
+    assert not found(X, np.r_[999, 300 * y[1:]])
+    assert not found(X, np.where(X[:, 0] > 0.5, 999.0, 0))
+
+
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_one_wrong_value_is_found_among_narrow_moving_peaks(seed):
+    rng = np.random.default_rng(seed)
+    X, t = rng.random((100, 2)), np.linspace(0, 1, 80)
+    y = (1 + X[:, :1]) * np.exp(-(((t - 0.2 - 0.6 * X[:, 1:]) / 0.04) ** 2))
+    y += 0.01 * rng.normal(size=y.shape)
+    assert not gross_outliers(X, y).any()
+    y[3, 40] = -100
+    assert np.flatnonzero(gross_outliers(X, y).any(axis=1)).tolist() == [3]
