@@ -11,12 +11,14 @@ from sknngp.data.rows import thinned
 from sknngp.data.scaling import Scaling
 from sknngp.models.belief import Belief, HeldOut, Moments, Task, mean_squares
 from sknngp.models.kriging import KrigingBelief
-from sknngp.models.lone import lone_targets
+from sknngp.models.lone import MOST_LONE_TARGETS, lone_targets
 from sknngp.models.remainder import Remainder
 from sknngp.models.stack import StackBelief
 
 # Gaps are filled from the components if no row lacks more than this share of its targets.
 _MOST_GAPS = 0.1
+# A target that this share of the rows lack is learned on its own, if there are few such.
+_SCARCE = 0.25
 # A direction of which the rest of a row shows less than this is not used to fill its gaps.
 _LEAST_SEEN = 0.1
 _MOST_COMPONENTS, _ROWS_PER_COMPONENT = 8, 4
@@ -43,7 +45,9 @@ class Components:
     @classmethod
     def of(cls, X: np.ndarray, y: np.ndarray) -> Self | None:
         """Return None unless they leave under half as much as with unrelated targets."""
-        gaps = np.isnan(y).mean(axis=1)
+        whole, scarce = Scaling.of(y), np.isnan(y).mean(axis=0) > _SCARCE
+        scarce &= scarce.sum() <= MOST_LONE_TARGETS
+        gaps = np.isnan(y := np.where(scarce, 0, y)).mean(axis=1)
         if y.shape[1] <= MOST_SEPARATE_TARGETS or gaps.max() > _MOST_GAPS:
             return None
         if len(y := y[gaps == 0]) < max(_ROWS_PER_COMPONENT, len(gaps) / 2):
@@ -59,10 +63,12 @@ class Components:
         unexplained = np.mean(left**2, axis=0) / np.maximum(1 - np.sum(axes**2, axis=0), 1e-3) ** 2
         noise = np.sqrt(np.minimum(unexplained, 1) + _LEAST_NOISE**2)
         noise *= np.sqrt(np.mean((z / noise) ** 2))
-        by_noise = Scaling(scaling.mean, scaling.scale * noise)
+        noise[scarce], spread = 1, np.where(scarce, whole.scale, scaling.scale)
+        by_noise = Scaling(np.where(scarce, whole.mean, scaling.mean), spread * noise)
         rest = _outside(z / noise, _axes(z / noise, count)) * noise
         lone = lone_targets(X[np.flatnonzero(gaps == 0)[some]], z, rest)
-        return cls(by_noise, _axes_beside(lone, z / noise, count), scaling.scale, lone)
+        lone = np.union1d(lone, np.flatnonzero(scarce))
+        return cls(by_noise, _axes_beside(lone, z / noise, count), spread, lone)
 
     @property
     def loadings(self) -> np.ndarray:

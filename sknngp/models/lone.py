@@ -5,7 +5,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
-_MOST_TARGETS = 8
+MOST_LONE_TARGETS = 8
 # A target that is so closely correlated with another one is part of the curve.
 _CORRELATION = 0.95
 # The inputs must predict this share of what the components leave, or that is noise.
@@ -28,4 +28,4 @@ def lone_targets(X: np.ndarray, z: np.ndarray, left: np.ndarray) -> np.ndarray:
         errors = np.minimum(errors, -ridge.best_score_)
     learned = np.flatnonzero(candidates & (errors < 1 - _LEAST_LEARNED))
     lone = [t for t in learned if np.sum(np.abs(z[:, t] @ z) > _CORRELATION * len(z)) <= 1]
-    return np.array(sorted(lone, key=lambda t: -left[:, t].var())[:_MOST_TARGETS], dtype=int)
+    return np.array(sorted(lone, key=lambda t: -left[:, t].var())[:MOST_LONE_TARGETS], dtype=int)

@@ -115,6 +115,14 @@ def test_a_number_beside_a_curve_is_learned_as_well_as_alone(n_gaps):
     assert np.std((model.predict(X_TEST) - targets(X_TEST))[:, -1]) < 2e3
 
 
+def test_a_number_that_few_rows_have_does_not_break_up_a_curve():
+    y = np.column_stack([line(X), 500 + 100 * X[:, 0]])
+    y[12:, -1] = np.nan
+    model = stacked().fit(X, y)
+    assert model.belief_.components.lone.tolist() == [y.shape[1] - 1]
+    assert np.abs(model.predict(X_TEST)[:, -1] - 500 - 100 * X_TEST[:, 0]).max() < 2
+
+
 def test_a_gap_and_a_bad_value_spoil_nothing():
     y = line(X)
     y[3, :4], y[5, 30] = np.nan, -999
