@@ -98,7 +98,7 @@ def no_dropout(n_rows: int):
     return Dropout(0.0)
 
 
-def once(n_rows: int, rng):
+def once(n_rows: int, *_):
     return np.ones((1, n_rows))
 
 

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from sknngp.data.labelled import Labelled
+from sknngp.data.rows import row_keys
 from sknngp.data.scaling import Scaling
 
 # Between two labelled values, each vouches for so many stds around it. Any more is a hole.
@@ -45,3 +47,11 @@ class Extent:
         """Return a column that rises from 0 among the labelled rows to 1 well away from them."""
         distances = np.clip(self.distances(X) / _REMOTE, -1, 1)
         return np.asarray(np.minimum(np.linalg.norm(distances, axis=1, keepdims=True), 1))
+
+
+def target_extents(data: Labelled) -> list[tuple[np.ndarray, Extent]]:
+    """Return a mask of each set of targets that have the same rows, with those rows' extent."""
+    measured = data.measured
+    _, first, pattern = np.unique(row_keys(measured.T), return_index=True, return_inverse=True)
+    tables = (data.X if rows.all() else data.X[rows] for rows in measured.T[first])
+    return [(pattern == number, Extent.of(X)) for number, X in enumerate(tables)]

@@ -142,7 +142,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
 
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
             whole = components.belief(belief, task) if components else belief
-            more = unseen_values(data.X, whole) if self.calibrate else []
+            more = unseen_values(data, whole) if self.calibrate else []
             return estimator._keep(encoder, rows._replace(doubts=rows.doubts + more), whole)
 
         def present(belief: StackBelief) -> Predictor:

@@ -138,6 +138,14 @@ class Task:
         """The rows of each fold, or else the validation rows."""
         return [self.data.take(fold) for fold in self.folds] if self.valid is None else [self.valid]
 
+    @property
+    def independence(self) -> float:
+        """The folds' groups over their rows. Related rows err together, so count as one."""
+        if not self.folds:
+            return 1.0
+        groups = self.groups[np.any(self.folds, axis=0)]
+        return len(np.unique(groups)) / len(groups)
+
 
 class Member(Protocol):
     """Settings for a model. Fitting changes neither them nor the task."""

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from sknngp.data.extent import Extent
+from sknngp.data.extent import Extent, target_extents
+from sknngp.data.labelled import Labelled
 from sknngp.models.components import ComponentBelief
 from sknngp.models.doubt import Doubt
 from sknngp.models.stack import CONSTANT, StackBelief
@@ -38,14 +39,21 @@ class UnseenValues(Doubt):
         return np.hstack([np.arcsinh(beyond) * np.tanh(np.abs(beyond)), np.arcsinh(2 * within)])
 
 
-def unseen_values(X: np.ndarray, belief: StackBelief | ComponentBelief) -> list[Doubt]:
-    """Return the doubts that the labelled rows X leave; there are none unless they are a table."""
-    if X.ndim != 2:
+def unseen_values(data: Labelled, belief: StackBelief | ComponentBelief) -> list[Doubt]:
+    """Return the doubts that each target's labelled rows leave, if those are a table."""
+    if data.X.ndim != 2:
         return []
-    extent, held, voids = belief.stack.extent or Extent.of(X), belief.held_out, None
-    beyond = within = belief.spread / X.shape[1] ** 0.5
-    if belief.stack.others.keys() - {CONSTANT} and held is not None:
-        usual, voids = np.sqrt(held.epistemic.mean(axis=0)), Voids.of(X, within)
+    doubts: list[Doubt | None] = []
+    n_columns, held = data.X.shape[1], belief.held_out
+    beyond = within = belief.spread / n_columns**0.5
+    if (stacked := belief.stack.others.keys() - {CONSTANT}) and held is not None:
+        usual = np.sqrt(held.epistemic.mean(axis=0))
         beyond, within = 0 * beyond, np.minimum(within, _HOLE_ERRORS * usual)
-    stds = np.repeat([beyond, within], [X.shape[1], len(extent.columns)], axis=0)
-    return [UnseenValues(extent, stds), *filter(None, [voids])]
+    known = belief.extents if isinstance(belief, StackBelief) else ()
+    for targets, extent in known or target_extents(data):
+        stds = np.repeat([beyond, within], [n_columns, len(extent.columns)], axis=0)
+        doubts.append(UnseenValues(extent, stds * targets))
+        if stacked:
+            X = data.X[data.measured[:, targets.argmax()]]
+            doubts.append(Voids.of(X, belief, targets))
+    return list(filter(None, doubts))

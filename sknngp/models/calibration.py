@@ -55,16 +55,16 @@ class Rescaling:
         return cls(Curve.plain(np.ones(n_targets), power=0), *np.ones((2, n_targets)))
 
     @classmethod
-    def fit(cls, held: HeldOut, g: np.ndarray, y: np.ndarray) -> Self:
-        """Fit the residuals of a model of the labels y."""
+    def fit(cls, held: HeldOut, g: np.ndarray, y: np.ndarray, independence: float = 1.0) -> Self:
+        """Fit the residuals of a model of the labels y; `independence` is as in `Task`."""
         variance, scales, margins = held.epistemic + held.noise, [], []
         targets = held._replace(epistemic=variance, noise=g).targets(Scaling.of(y).scale)
         for (residuals, v, own_g, weight), floor in zip(targets, _floors(y), strict=True):
             shapes = v * (own_g**_POWERS / (usual := np.median(own_g) ** _POWERS))
-            mixture = _mixture(residuals, weight, shapes, floor)
+            mixture = _mixture(residuals, weight, shapes, floor, independence)
             shortfall = _shortfall(residuals**2 + floor, mixture @ shapes, weight)
             scales.append(shortfall * mixture / usual[:, 0])
-            margins.append(_margin((residuals**2 + floor) / (mixture @ shapes)))
+            margins.append(_margin((residuals**2 + floor) / (mixture @ shapes), independence))
         return cls(Curve(np.column_stack(scales)), variance.max(axis=0), np.array(margins))
 
     def __call__(
@@ -87,8 +87,8 @@ class Calibration:
     noise: Curve
 
     @classmethod
-    def fit(cls, held: HeldOut, y: np.ndarray) -> Self:
-        """Fit the residuals of a network of the labels y."""
+    def fit(cls, held: HeldOut, y: np.ndarray, independence: float = 1.0) -> Self:
+        """Fit the residuals of a network of the labels y; `independence` is as in `Task`."""
         # The epistemic share stays above zero, so that the std grows away from the data.
         shares = expit(np.linspace(logit(min(0.3, 300 / len(y))), logit(0.9), 9))[:, None, None]
         epistemic_scales, noise_scales = [], []
@@ -96,7 +96,8 @@ class Calibration:
         for (residuals, v, g, weight), floor in zip(targets, _floors(y), strict=True):
             a = shares / (v.mean() or 1.0)
             b = (1 - shares) / np.median(g) ** _POWERS
-            mixture = _mixture(residuals, weight, a * v + b * g**_POWERS, floor)[:, :, None]
+            shapes = a * v + b * g**_POWERS
+            mixture = _mixture(residuals, weight, shapes, floor, independence)[:, :, None]
             epistemic_scales.append((mixture * a).sum())
             noise_scales.append((mixture * b).sum(axis=(0, 2)))
         return cls(np.array(epistemic_scales), Curve(np.column_stack(noise_scales)))
@@ -117,7 +118,7 @@ def _floors(y: np.ndarray) -> np.ndarray:
 
 
 def _mixture(
-    residuals: np.ndarray, weight: np.ndarray, shapes: np.ndarray, floor: float
+    residuals: np.ndarray, weight: np.ndarray, shapes: np.ndarray, floor: float, independence: float
 ) -> np.ndarray:
     """Return a coefficient for each candidate shape of the variance; rows are their last axis.
 
@@ -129,7 +130,7 @@ def _mixture(
     log_likelihood = -(len(weight) * np.log(ratios.mean(axis=-1)) + np.log(shapes).sum(axis=-1)) / 2
     mixture = softmax(_TEMPERING * log_likelihood) * (ratios @ weight)
     z2 = squares / np.tensordot(mixture, shapes, axes=mixture.ndim)
-    return mixture * (z2 @ weight) * _student_scale(len(weight))
+    return mixture * (z2 @ weight) * _student_scale(independence * len(weight))
 
 
 def _shortfall(squares: np.ndarray, variance: np.ndarray, weight: np.ndarray) -> float:
@@ -141,11 +142,11 @@ def _shortfall(squares: np.ndarray, variance: np.ndarray, weight: np.ndarray) ->
     return max(float(z2 @ capped(capped(weight) * variance) / (z2 @ capped(weight))), 1.0)
 
 
-def _margin(z2: np.ndarray) -> float:
+def _margin(z2: np.ndarray, independence: float) -> float:
     """Return the factor from the mean of these squared z-scores to one standard error above it."""
-    return float(1 + z2.std() / z2.mean() / len(z2) ** 0.5)
+    return float(1 + z2.std() / z2.mean() / (independence * len(z2)) ** 0.5)
 
 
-def _student_scale(n_residuals: int) -> float:
+def _student_scale(n_residuals: float) -> float:
     """A scale estimated from m residuals gives a Student's t, whose variance is m/(m − 2)."""
-    return n_residuals / max(n_residuals - 2, 0.5)
+    return max(n_residuals, 1) / max(n_residuals - 2, 0.5)

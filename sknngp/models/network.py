@@ -176,7 +176,7 @@ def _conclude(
     if not trials:
         return inference.belief(inference.conditioned(network, train), [], train)
     process = inference.conditioned(network, train, like=trials[-1].process)
-    return inference.belief(process, [_revised(trials, process, task)], train)
+    return inference.belief(process, [_revised(trials, process, task)], train, task.independence)
 
 
 def _revised(trials: list[Trial], final: NetworkProcess, task: Task) -> HeldOut:

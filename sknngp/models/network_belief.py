@@ -142,7 +142,11 @@ class Inference:
         return process.with_noise_model(data) if self.heteroscedastic else process
 
     def belief(
-        self, process: NetworkProcess, errors: list[HeldOut], data: Labelled
+        self,
+        process: NetworkProcess,
+        errors: list[HeldOut],
+        data: Labelled,
+        independence: float = 1.0,
     ) -> NetworkBelief:
         """Return the process, calibrated by these errors of it or of networks like it."""
         held, spread = HeldOut.joined(errors) if errors else None, Scaling.of(data.y).scale
@@ -155,7 +159,7 @@ class Inference:
             epistemic = process.moments(data.X[:1]).epistemic[0] + 1e-12
             calibration = Calibration(spread**2 / epistemic, Curve.plain(spread**2, power=0))
         else:
-            calibration = Calibration.fit(held, data.y)
+            calibration = Calibration.fit(held, data.y, independence)
         return NetworkBelief(process, calibration, held)
 
 

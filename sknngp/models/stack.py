@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sknngp.data.extent import Extent
+from sknngp.data.extent import Extent, target_extents
 from sknngp.data.rows import dense_chunks
 from sknngp.data.scaling import Scaling
 from sknngp.models.belief import Belief, HeldOut, Member, Moments, Task
@@ -15,12 +15,11 @@ from sknngp.models.calibration import Rescaling
 from sknngp.models.constant import ConstantBelief
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import NetworkBelief
+from sknngp.models.rein import Rein, rest_of
 from sknngp.models.sampling import sample
 from sknngp.models.weights import member_weights
 
 NETWORK, CONSTANT = "network", "constant"
-# A network's lead over the other members may be chance up to so many of its own stds.
-_STRAY_STDS = 2.0
 
 
 class _Mixture(NamedTuple):
@@ -58,10 +57,9 @@ class StackBelief(Belief):
     calibrated: bool
     target_weights: np.ndarray
     """Factors that let the targets' variances be summed: several are standardised."""
-    extent: Extent | None = None
-    """Where the calibration has been borne out. A network alone has none."""
-    reach: np.ndarray | float = np.inf
-    """The range of each target's labels."""
+    extents: Sequence[tuple[np.ndarray, Extent]] = ()
+    """Where the calibration has been borne out, by `target_extents`. A network alone has none."""
+    rein: Rein | None = None
 
     @property
     def stack(self) -> Self:
@@ -93,15 +91,14 @@ class StackBelief(Belief):
         return sample(self, X, moments, n_samples, rng)
 
     def mean(self, X: Any) -> np.ndarray:
-        (own, network), *others = self._weighted()
-        means = [member.mean(X) for _, member in others]
-        total = sum(weight * mean for (weight, _), mean in zip(others, means, strict=True))
-        if not own.any():
-            return np.asarray(total)
-        rest = self._rest(mean := network.mean(X), means)
-        if len(rows := np.flatnonzero((np.abs(mean - rest) > self.spread).any(axis=1))):
-            mean[rows] = self._reined(network.moments(X[rows]), rest[rows])
-        return np.asarray(total + own * mean)
+        weights = [weight for weight, _ in self._weighted()]
+        means = [other.mean(X) for other in self.others.values()]
+        means.insert(0, self.network.mean(X) if weights[0].any() else np.zeros_like(means[0]))
+        if self.rein and weights[0].any():
+            rest = rest_of(weights, means)
+            if len(rows := self.rein.strays(means[0], rest)):
+                means[0][rows] = self.rein(*self.network.process.moments(X[rows])[:2], rest[rows])
+        return np.asarray(sum(w * mean for w, mean in zip(weights, means, strict=True)))
 
     def moments(self, X: Any) -> Moments:
         return self._mixture(X).moments
@@ -128,30 +125,12 @@ class StackBelief(Belief):
     def _mixture(self, X: Any) -> _Mixture:
         raw = self.network.process.moments(X)
         each = [self.network.calibrated(raw), *(other.moments(X) for other in self.others.values())]
-        rest = self._rest(each[0].mean, [other.mean for other in each[1:]])
-        each[0] = each[0]._replace(mean=self._reined(each[0], rest))
-        mixed = _mixed([weight for weight, _ in self._weighted()], each)
-        remoteness = 0.0 if self.extent is None else _remoteness(self.extent, X)
+        weights = [weight for weight, _ in self._weighted()]
+        each = _reined(self.rein, weights, each, raw.epistemic) if self.rein else each
+        mixed = _mixed(weights, each)
+        remoteness = sum(targets * _remoteness(extent, X) for targets, extent in self.extents)
         scale = self.calibration(mixed.epistemic + mixed.noise, raw.noise, remoteness)
         return _Mixture(each, mixed, scale)
-
-    def _rest(self, own: np.ndarray, means: list[np.ndarray]) -> np.ndarray:
-        """Return the weighted mean of the other members, or the network's `own` if it is alone."""
-        weights = [self.weights[name] for name in self.others]
-        total = sum(weight * mean for weight, mean in zip(weights, means, strict=True))
-        return np.divide(total, sum(weights), out=own.copy(), where=sum(weights) > 0)
-
-    def _reined(self, network: Moments, rest: np.ndarray) -> np.ndarray:
-        """Return the network's mean, drawn towards the `rest` where it strays and is unsure.
-
-        The weights come from typical rows. On others a network can swing far, and its own variance
-        shows it. So a lead beyond the labels' std is shrunk by Breiman's garrotte, and capped.
-        """
-        lead = network.mean - rest
-        size = np.maximum(np.abs(lead), self.spread)
-        borne_out = np.minimum(size - _STRAY_STDS**2 * network.epistemic / size, self.reach)
-        kept = np.maximum(borne_out, self.spread)
-        return np.where(kept < size, rest + lead * kept / size, network.mean)
 
     def _covariance(self, A: Any, B: Any, left: _Mixture, right: _Mixture) -> np.ndarray:
         total = self._disagreements(left) @ self._disagreements(right).swapaxes(1, 2)
@@ -232,15 +211,26 @@ class Stack:
             return alone
         # The members' residuals differ as their means do, so they mix as those would.
         each = [Moments(np.nan_to_num(part.residuals), *part[1:3]) for part in errors.values()]
-        held = HeldOut(*_mixed([weights[name] for name in errors], each), alone.held_out.weight)
+        rein, shares = Rein.of(task.data.y, network.errors), [weights[name] for name in errors]
+        each = _reined(rein, shares, each, network.errors.epistemic)
+        held = HeldOut(*_mixed(shares, each), alone.held_out.weight)
         held.residuals[np.isnan(alone.held_out.residuals)] = np.nan
         g = network.errors.noise
-        calibration = Rescaling.fit(held, g, task.data.y) if self.calibrate else unscaled
+        calibration = (
+            Rescaling.fit(held, g, task.data.y, task.independence) if self.calibrate else unscaled
+        )
         scale = calibration(held.epistemic + held.noise, g)
         held = held._replace(epistemic=scale * held.epistemic, noise=scale * held.noise)
         stack = replace(alone, others=others, weights=weights, calibration=calibration)
-        reach = np.nanmax(task.data.y, axis=0) - np.nanmin(task.data.y, axis=0)
-        return replace(stack, held_out=held, extent=Extent.of(task.data.X), reach=reach)
+        return replace(stack, held_out=held, extents=target_extents(task.data), rein=rein)
+
+
+def _reined(
+    rein: Rein, weights: Sequence[np.ndarray], each: list[Moments], variance: np.ndarray
+) -> list[Moments]:
+    """Return the members' moments with the mean of the first, the network, held back."""
+    rest = rest_of(weights, [member.mean for member in each])
+    return [each[0]._replace(mean=rein(each[0].mean, variance, rest)), *each[1:]]
 
 
 def _remoteness(extent: Extent, X: Any) -> np.ndarray:

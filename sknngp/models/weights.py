@@ -22,30 +22,33 @@ def member_weights(errors: list[HeldOut], task: Task) -> np.ndarray:
 
     It gets what the others are not trusted with, but never what repeats show to be real.
     """
-    weights, spread = [], Scaling.of(task.data.y).scale
+    weights, spread, share = [], Scaling.of(task.data.y).scale, task.independence
     targets = zip(*(each.targets(spread) for each in errors), strict=True)
     for members, real in zip(targets, repeatability(task), strict=True):
         residuals = np.transpose([member.residuals for member in members])
         weight, rng = capped(members[0].weight), np.random.default_rng(task.seed)
-        own = convex_weights(residuals[:, :-1], weight, rng)
-        trust = max(trust_over(residuals[:, :-1] @ own, residuals[:, -1], weight, rng), real)
+        own = convex_weights(residuals[:, :-1], weight, rng, share)
+        trust = trust_over(residuals[:, :-1] @ own, residuals[:, -1], weight, rng, share)
+        trust = max(trust, real)
         weights.append(np.r_[trust * own, 1 - trust])
     return np.transpose(weights)
 
 
-def convex_weights(errors: np.ndarray, weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def convex_weights(
+    errors: np.ndarray, weight: np.ndarray, rng: np.random.Generator, independence: float = 1.0
+) -> np.ndarray:
     """Return w ≥ 0 with Σ w = 1 that makes ``errors @ w`` small; columns are members.
 
     It is least squares, averaged over Bayesian bootstraps of the rows.
     """
     n_rows, n_members = errors.shape
     draws = []
-    for counts in _bootstraps(n_rows, rng) * weight:
+    for counts in _bootstraps(n_rows, rng, independence) * weight:
         rows = errors * np.sqrt(counts)[:, None]
         sizes = np.linalg.norm(rows, axis=0) + 1e-150
         # In units of each member's error, which may differ by many orders of magnitude.
         relative = sizes.min() / sizes
-        prior = np.eye(n_members) * np.sqrt(_PRIOR_ROWS / n_rows)
+        prior = np.eye(n_members) * np.sqrt(_PRIOR_ROWS / (independence * n_rows))
         # The last row asks for Σ w = 1. Missing it only scales the solution.
         system = np.vstack([rows / sizes, prior, relative])
         solution = relative * nnls(system, np.r_[np.zeros(len(system) - 1), 1])[0]
@@ -56,17 +59,24 @@ def convex_weights(errors: np.ndarray, weight: np.ndarray, rng: np.random.Genera
 
 
 def trust_over(
-    errors: np.ndarray, baseline: np.ndarray, weight: np.ndarray, rng: np.random.Generator
+    errors: np.ndarray,
+    baseline: np.ndarray,
+    weight: np.ndarray,
+    rng: np.random.Generator,
+    independence: float,
 ) -> float:
     """Return 2P − 1, where P is the share of bootstraps in which `errors` beat the `baseline`.
 
     It is kept above 0, so that the variance still grows away from the data.
     """
-    gains = _bootstraps(len(errors), rng) @ (weight * (baseline**2 - errors**2))
+    gains = _bootstraps(len(errors), rng, independence) @ (weight * (baseline**2 - errors**2))
     gains += _HOPEFUL_ROWS * np.mean(weight * baseline**2) / 2
     return float(max(2 * np.mean(gains >= 0) - 1, 1 / _BOOTSTRAPS))
 
 
-def _bootstraps(n_rows: int, rng: np.random.Generator) -> np.ndarray:
-    """Return random weights for the rows, which stand in for drawing them with replacement."""
-    return rng.exponential(size=(_BOOTSTRAPS, n_rows))
+def _bootstraps(n_rows: int, rng: np.random.Generator, independence: float) -> np.ndarray:
+    """Return random weights for the rows, which stand in for drawing them with replacement.
+
+    Their mean is 1, and their variance is the number of rows that count as one.
+    """
+    return rng.gamma(independence, 1 / independence, (_BOOTSTRAPS, n_rows))

@@ -237,5 +237,8 @@ def test_lazy_layers_take_their_sizes_from_the_rows(data):
     X, y = data[0], data[0][:, 0]
     for module in (lazy, lazy(), net(lazy, max_epochs=30)):
         assert (
-            clone(NNGPRegressor(module, max_steps=60, calibrate=False)).fit(X, y).score(X, y) > 0.8
+            clone(NNGPRegressor(module, max_steps=60, calibrate=False, random_state=0))
+            .fit(X, y)
+            .score(X, y)
+            > 0.8
         )

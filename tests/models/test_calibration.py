@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sknngp.models.belief import HeldOut
+from sknngp.data.labelled import Labelled
+from sknngp.models.belief import HeldOut, Task
 from sknngp.models.calibration import Calibration, Rescaling
 from sknngp.models.noise import NoiseShape
 
@@ -55,6 +56,13 @@ def test_the_std_is_narrowed_at_most_tenfold():
 
 def test_few_residuals_give_students_variance():
     assert_allclose(Rescaling.fit(held(np.ones(6), 1, 0), np.ones((6, 1)), Y)(ONE, ONE), 6 / 4)
+
+
+def test_related_rows_count_as_one_error():
+    groups = np.arange(60) // 10
+    task = Task(Labelled(np.zeros((60, 1)), Y[:60]), groups, [groups < 3, groups >= 3])
+    rescaling = Rescaling.fit(held(np.ones(60), 1, 0), np.ones((60, 1)), Y, task.independence)
+    assert_allclose(rescaling(ONE, ONE), 6 / 4)
 
 
 def test_a_few_errors_do_not_prove_that_some_rows_have_no_noise():

@@ -174,6 +174,25 @@ def test_a_close_fit_does_not_vouch_for_a_kink_in_a_void():
     assert model.predict(X[~void], return_std=True)[1].max() < 1e-2
 
 
+def test_a_void_among_whole_numbers_hides_as_much_as_its_column_does_elsewhere():
+    X = np.column_stack([np.arange(240) % 24, cube(240, 7)])
+    y, void = np.sin(X[:, 0] / 5), np.abs(X[:, 0] - 8.5) < 3
+    voids = stacked().fit(X[~void], y[~void]).doubts_[-1]
+    assert voids.edges.tolist() == [[5], [12]]
+    assert voids.stds[0, 0] == pytest.approx(y[~void].std(), rel=0.15)
+
+
+@pytest.mark.parametrize("members", ["auto", "network"])
+def test_each_target_has_its_own_holes(members):
+    X = cube(120, 2)
+    y, void = np.column_stack([X.sum(axis=1)] * 2), np.abs(X[:, 0] - 0.5) < 0.25
+    y[void, 1] = np.nan
+    model = stacked(members=members).fit(X, y)
+    added = sum(doubt.variance(np.full((1, 2), 0.5)) for doubt in model.doubts_)[0]
+    assert added[0] == 0
+    assert added[1] > 0.2 * np.nanvar(y[:, 1])
+
+
 def test_a_network_alone_doubts_a_column_that_it_has_learnt_to_ignore():
     X, far = cube(300, 3), cube(100, 3, 1) + np.array([0, 0, 1.5])
     model = NNGPRegressor(members="network", random_state=0).fit(X, X[:, 0] + X[:, 1] ** 2)

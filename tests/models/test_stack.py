@@ -10,8 +10,8 @@ from sknngp import NNGPRegressor, select_batch
 from sknngp.estimators import nngp
 from sknngp.metrics import interval_coverage
 from sknngp.models import sampling, stack
-from sknngp.models.belief import Moments
 from sknngp.models.kriging import SMOOTH, Kriging
+from sknngp.models.rein import Rein
 from sknngp.models.weights import convex_weights
 from tests.helpers import small, smooth, stacked
 
@@ -67,6 +67,9 @@ def test_the_variance_is_that_of_the_mixture_times_the_calibration(noisy):
     means, epistemic, noise = np.array([m.moments(rows) for m in members.values()])[
         ..., 0
     ].swapaxes(0, 1)
+    raw = belief.network.process.moments(rows).epistemic
+    rest = weights[1:] @ means[1:] / weights[1:].sum()
+    means[0] = belief.rein(means[0, :, None], raw, rest[:, None])[:, 0]
     disagreement = weights @ means**2 - (weights @ means) ** 2
     total = weights @ (epistemic + noise) + disagreement
     scale = belief.calibration(total[:, None], belief.network.process.moments(rows).noise)[:, 0]
@@ -201,10 +204,8 @@ def test_a_network_that_blows_up_does_not_take_the_mean_with_it():
 
 
 @pytest.mark.parametrize(
-    ("lead", "std", "kept"), [(0.5, 9, 0.5), (-2, 0, -2), (2, 0.5, 1.5), (-2, 9, -1), (99, 0, 3)]
+    ("lead", "error", "kept"), [(0.5, 9, 0.5), (-2, 0, -2), (2, 1, 1.5), (-2, 9, -1), (99, 0, 3)]
 )
-def test_a_far_lead_of_the_network_counts_as_far_as_its_own_std_bears_it_out(
-    noisy, lead, std, kept
-):
-    belief, one = replace(noisy.belief_, spread=np.ones(1), reach=3), np.ones((1, 1))
-    assert_allclose(belief._reined(Moments((7 + lead) * one, std**2 * one, one), 7 * one), 7 + kept)
+def test_a_far_lead_of_the_network_counts_as_far_as_its_variance_bears_it_out(lead, error, kept):
+    rein, one = Rein(spread=1, reach=3, error_scale=4), np.ones((1, 1))
+    assert_allclose(rein((7 + lead) * one, error**2 / 4 * one, 7 * one), 7 + kept)
