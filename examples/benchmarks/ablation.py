@@ -141,7 +141,7 @@ SWITCHES = {
     "constant member": ("noise", {"models.weights.trust_over": lambda *_: 1.0}),
     "calibration by the harder rows": ("clumps", {"models.calibration._shortfall": lambda *_: 1}),
     "jackknife": ("outside", {"kriging.tuning.Tuning.jackknife": None}),
-    "limited reach of the waves": ("outside, 1,000", {"kriging.columns._WAVE_REACH": 1e9}),
+    "limited reach of the waves": ("outside, 1,000", {"kriging.columns._WAVE_REACH": (1e9, 1e9)}),
     "doubt about unseen values": (
         "network, outside",
         {"estimators.base.unseen_values": lambda *_: []},

@@ -24,8 +24,9 @@ from sknngp.kriging.profiles import Profile
 from sknngp.kriging.warps import PowerFamily, Warp, Warped
 
 # exp(−τ²/2) is the mean of cos(ωτ) over a Gaussian ω. Gauss-Hermite quadrature of that mean turns
-# a one-column kernel into a dot product of 20 waves, exact to 1e-4 over so many length scales.
-_WAVE_REACH = 5.0
+# a one-column kernel into a dot product of 20 waves. That is exact to 1e-4 over the first of these
+# numbers of length scales, and means nothing over the second.
+_WAVE_REACH = (5.0, 8.0)
 # However far apart the labels lie, the waves are trusted for so many length scales beyond them.
 _WAVE_MARGIN = 0.25
 _FREQUENCIES, _WEIGHTS = (part[10:] for part in hermegauss(20))
@@ -160,17 +161,17 @@ class ColumnKernel(Kernel):
         return np.hstack([points, np.column_stack(doubts) / len(self.lengths) ** 0.5])
 
     def _within_reach(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the curved columns, held where the waves mean nothing, and the doubt it leaves.
+        """Return the curved columns, held where the waves mean nothing, and the doubt about them.
 
-        Over more than `_WAVE_REACH` the waves recur, where the kernel they stand for dies away.
-        Among the labels they are as good a basis as any. Beyond, they would swing with confidence.
+        Beyond `_WAVE_REACH` the waves recur, where the kernel that they stand for dies away. Among
+        the labels they are as good a basis as any. Outside, they would swing with confidence.
         """
         low, high = np.sort(self.warp.apply(self.span), axis=0)[:, self.curved]
         lengths = self.curve_lengths
-        margin = np.maximum(_WAVE_REACH * lengths - (high - low), _WAVE_MARGIN * lengths)
-        held = np.clip(u, low - margin, high + margin)
+        margins = np.maximum(np.outer(_WAVE_REACH, lengths) - (high - low), _WAVE_MARGIN * lengths)
+        exact, held = (np.clip(u, low - margin, high + margin) for margin in margins)
         sizes = np.minimum(np.linalg.norm(self.heights, axis=1), 1)
-        return held, sizes * np.tanh((u - held) / lengths)
+        return held, sizes * np.sign(u - exact) * np.tanh((u - exact) / lengths) ** 2
 
     def embed(self, u: np.ndarray, curved: np.ndarray) -> np.ndarray:
         """Return the points, less their doubts, of warped rows and their curved columns."""
