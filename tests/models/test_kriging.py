@@ -248,7 +248,8 @@ def test_waves_that_fit_a_kink_are_not_trusted_beyond_the_labels():
     short = {"log_curves": [2], "log_curve_lengths": [-1.6], "log_profiles": [-12, -12]}
     model = process_with(kriging.ADDITIVE, X, y, log_noise=[-9], **short)
     mean, epistemic, _ = model.moments(beyond).T
-    assert (np.abs(mean - beyond[:, 0]) < 2.5 * epistemic**0.5).all()
+    misfit = model.mean(X[[X.argmax()]]) - X.max()  # Waves alone cannot quite fit the labels.
+    assert (np.abs(mean - beyond[:, 0] - misfit) < 2 * epistemic**0.5).all()
 
 
 def test_a_typo_in_a_row_cannot_get_a_huge_mean():
