@@ -45,10 +45,12 @@ class Components:
     @classmethod
     def of(cls, X: np.ndarray, y: np.ndarray) -> Self | None:
         """Return None unless they leave under half as much as with unrelated targets."""
+        if y.shape[1] <= MOST_SEPARATE_TARGETS:
+            return None
         whole, scarce = Scaling.of(y), np.isnan(y).mean(axis=0) > _SCARCE
         scarce &= scarce.sum() <= MOST_LONE_TARGETS
         gaps = np.isnan(y := np.where(scarce, 0, y)).mean(axis=1)
-        if y.shape[1] <= MOST_SEPARATE_TARGETS or gaps.max() > _MOST_GAPS:
+        if gaps.max() > _MOST_GAPS:
             return None
         if len(y := y[gaps == 0]) < max(_ROWS_PER_COMPONENT, len(gaps) / 2):
             return None
