@@ -242,6 +242,13 @@ def test_a_pole_beside_the_labels_cannot_give_a_huge_mean():
     assert np.abs(model.mean(np.array([[0.5], [0.1], [0.0]]))).max() < 30
 
 
+def test_steep_labels_at_a_columns_end_cannot_give_a_huge_mean():
+    X = cube(40, 2) * [1, 0.85] + [0, 0.15]
+    y = X[:, 0] - 300 * (X[:, 1] == X[:, 1].min())
+    y[np.argsort(X[:, 1])[1]] = -100
+    assert np.abs(stacked().fit(X, y).predict(cube(500, 2, 1))).max() < 30 * 300
+
+
 def test_waves_that_fit_a_kink_are_not_trusted_beyond_the_labels():
     X, beyond = 0.8 * cube(300, 1) - 0.5, np.linspace(0.32, 0.46, 30)[:, None]
     y = np.abs(X[:, 0])
