@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import tracemalloc
 from functools import partial
 
@@ -23,10 +25,26 @@ ROWS = np.random.default_rng(4).normal(size=(20_000, 3)).round(1)
 
 
 @pytest.fixture(scope="module")
-def client():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
-        yield client
+def cluster():
+    workers = []
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:
+        yield client, workers
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+
+
+@pytest.fixture
+def client(cluster):
+    """Has two workers. Dask's own nanny may never replace one that is killed as it starts."""
+    client, workers = cluster
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address]
+    command += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
+    workers[:] = [worker for worker in workers if worker.poll() is None]
+    workers += [subprocess.Popen(command) for _ in range(2 - len(workers))]
+    client.wait_for_workers(2, timeout=120)
+    return client
 
 
 def test_a_memory_map_is_never_copied_whole(tmp_path):
@@ -69,7 +87,6 @@ class TestOnACluster:
                 os.kill(os.getpid(), signal.SIGKILL)
             return block
 
-        client.wait_for_workers(2)
         pool = da.from_array(ROWS, (4000, 3)).map_blocks(read, meta=ROWS[:0])
         picks = select_batch(model, pool, 100, strategy, random_state=0)
         assert (tmp_path / "killed").exists()
