@@ -98,8 +98,8 @@ def no_dropout(n_rows: int):
     return Dropout(0.0)
 
 
-def once(n_rows: int, *_):
-    return np.ones((1, n_rows))
+def once(shape: tuple[int, int], *_):
+    return np.ones((1, shape[1]))
 
 
 NUGGET = {"kriging.search.NUGGET": 1e-6, "kriging.process.NUGGET": 1e-6}
@@ -132,7 +132,7 @@ SWITCHES = {
     "minor principal components": ("network, naval", {"data.scaling._MINOR": (0, 0)}),
     "floor of the noise model": ("network, 30", {"models.noise._FLOOR_QUANTILE": 0}),
     "tempered likelihood": ("network, 30", {"models.calibration._TEMPERING": 1}),
-    "Student's variance": ("network, 30", {"models.calibration._student_scale": lambda n: 1}),
+    "allowing for luck": ("network, 30", {"models.calibration._luck": lambda *_: 1}),
     "errors revised after the last cycle": (
         "Bayesian network",
         {"models.network._revised": unrevised},

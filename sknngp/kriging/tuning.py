@@ -17,6 +17,7 @@ _SEARCH_ROWS = 400
 _EVALUATIONS = (60, 150)
 # A search that goes on from another's result needs only this share of them. Up to so many rows a
 # fold's search begins afresh, since even where it began would tell it too much about the fold.
+# That goes for any number of rows, if a few huge labels decide the search.
 _RESUMED_SHARE, _FRESH_ROWS = 0.3, 150
 # If the folds give the jackknife fewer searches than this, more are made, each without a fifth.
 _FEWEST_REFITS, _PARTS = 2, 5
@@ -64,9 +65,17 @@ class Tuning:
             self._refit(rng.choice(n_rows, size, replace=False))
         return Jackknife.of(self.data, model.kernel.warp, [(model, self.rows), *self.refits])
 
+    @cached_property
+    def _telling_rows(self) -> float:
+        """The number of rows, or fewer if a few large labels hold most of the warped variance."""
+        warp = self._likelihood(self.rows).hyperparameters(self.found[0]).warp
+        t = warp.apply(self.data.y[self.rows])[:, 0]
+        # A Gaussian's kurtosis is 3.
+        return float(3 * len(self.data.y) / max(np.mean(t**4), 3))
+
     def _refit(self, rows: np.ndarray) -> Parameters:
         likelihood = self._likelihood(rows)
-        if len(self.data.y) <= _FRESH_ROWS:
+        if self._telling_rows <= _FRESH_ROWS:
             found = likelihood.maximise(self.budget)
         else:
             found = likelihood.maximise(self.short, self.found[0])

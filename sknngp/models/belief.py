@@ -139,6 +139,11 @@ class Task:
         return [self.data.take(fold) for fold in self.folds] if self.valid is None else [self.valid]
 
     @property
+    def grouped(self) -> bool:
+        """Whether some group holds rows that are not copies of each other."""
+        return self.copies is not None and len(np.unique(self.copies)) > len(np.unique(self.groups))
+
+    @property
     def independence(self) -> float:
         """The folds' groups over their rows. Related rows err together, so count as one."""
         if not self.folds:

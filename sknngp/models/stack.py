@@ -23,16 +23,17 @@ NETWORK, CONSTANT = "network", "constant"
 
 
 class _Mixture(NamedTuple):
-    """At some rows: each member's moments, those of their mixture, and the calibration c(x)."""
+    """At some rows: each member's moments, those of their mixture, and c(x) and τ²."""
 
     each: list[Moments]
     mixed: Moments
     scale: np.ndarray
+    offset: np.ndarray
 
     @property
     def moments(self) -> Moments:
         mean, epistemic, noise = self.mixed
-        return Moments(mean, self.scale * epistemic, self.scale * noise)
+        return Moments(mean, self.scale * epistemic, self.scale * noise + self.offset)
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,10 @@ class StackBelief(Belief):
 
     With weights w and members' means m, the variance is
 
-        c(x) · Σ w (epistemic + (m − Σ w m)² + noise),
+        c(x) · Σ w (epistemic + (m − Σ w m)² + noise) + τ²,
 
-    where c is the `calibration`. The first two terms are epistemic. `others` leaves out members
-    with no weight.
+    where c and τ² are the `calibration`. The first two terms are epistemic. `others` leaves out
+    members with no weight.
     """
 
     network: NetworkBelief
@@ -130,7 +131,7 @@ class StackBelief(Belief):
         mixed = _mixed(weights, each)
         remoteness = sum(targets * _remoteness(extent, X) for targets, extent in self.extents)
         scale = self.calibration(mixed.epistemic + mixed.noise, raw.noise, remoteness)
-        return _Mixture(each, mixed, scale)
+        return _Mixture(each, mixed, scale, self.calibration.offset)
 
     def _covariance(self, A: Any, B: Any, left: _Mixture, right: _Mixture) -> np.ndarray:
         total = self._disagreements(left) @ self._disagreements(right).swapaxes(1, 2)
@@ -216,11 +217,12 @@ class Stack:
         held = HeldOut(*_mixed(shares, each), alone.held_out.weight)
         held.residuals[np.isnan(alone.held_out.residuals)] = np.nan
         g = network.errors.noise
-        calibration = (
-            Rescaling.fit(held, g, task.data.y, task.independence) if self.calibrate else unscaled
-        )
+        calibration = unscaled
+        if self.calibrate:
+            calibration = Rescaling.fit(held, g, task.data.y, task.independence, task.grouped)
         scale = calibration(held.epistemic + held.noise, g)
-        held = held._replace(epistemic=scale * held.epistemic, noise=scale * held.noise)
+        noise = scale * held.noise + calibration.offset
+        held = held._replace(epistemic=scale * held.epistemic, noise=noise)
         stack = replace(alone, others=others, weights=weights, calibration=calibration)
         return replace(stack, held_out=held, extents=target_extents(task.data), rein=rein)
 

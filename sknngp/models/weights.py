@@ -7,7 +7,9 @@ from sknngp.data.scaling import Scaling
 from sknngp.models.belief import HeldOut, Task, capped
 from sknngp.models.constant import repeatability
 
-_BOOTSTRAPS = 32
+# For the members' weights, and for the trust in them, whose draws cost far less.
+_BOOTSTRAPS, _TRUST_BOOTSTRAPS = 32, 256
+_LEAST_TRUST = 1 / 32
 # So many imagined rows, on which the members err independently, keep the weights from resting on
 # chance cancellations between a few real ones.
 _PRIOR_ROWS = 25.0
@@ -43,7 +45,7 @@ def convex_weights(
     """
     n_rows, n_members = errors.shape
     draws = []
-    for counts in _bootstraps(n_rows, rng, independence) * weight:
+    for counts in _bootstraps((_BOOTSTRAPS, n_rows), rng, independence) * weight:
         rows = errors * np.sqrt(counts)[:, None]
         sizes = np.linalg.norm(rows, axis=0) + 1e-150
         # In units of each member's error, which may differ by many orders of magnitude.
@@ -67,16 +69,20 @@ def trust_over(
 ) -> float:
     """Return 2P − 1, where P is the share of bootstraps in which `errors` beat the `baseline`.
 
-    It is kept above 0, so that the variance still grows away from the data.
+    The row on which they gain most is left out: under heavy tails, one lucky hit would decide.
+    The result is kept above 0, so that the variance still grows away from the data.
     """
-    gains = _bootstraps(len(errors), rng, independence) @ (weight * (baseline**2 - errors**2))
-    gains += _HOPEFUL_ROWS * np.mean(weight * baseline**2) / 2
-    return float(max(2 * np.mean(gains >= 0) - 1, 1 / _BOOTSTRAPS))
+    gains = np.sort(weight * (baseline**2 - errors**2))[:-1]
+    totals = _bootstraps((_TRUST_BOOTSTRAPS, len(gains)), rng, independence) @ gains
+    totals += _HOPEFUL_ROWS * np.mean(weight * baseline**2) / 2
+    return float(max(2 * np.mean(totals >= 0) - 1, _LEAST_TRUST))
 
 
-def _bootstraps(n_rows: int, rng: np.random.Generator, independence: float) -> np.ndarray:
+def _bootstraps(
+    shape: tuple[int, int], rng: np.random.Generator, independence: float
+) -> np.ndarray:
     """Return random weights for the rows, which stand in for drawing them with replacement.
 
     Their mean is 1, and their variance is the number of rows that count as one.
     """
-    return rng.gamma(independence, 1 / independence, (_BOOTSTRAPS, n_rows))
+    return rng.gamma(independence, 1 / independence, shape)

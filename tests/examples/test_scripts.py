@@ -36,6 +36,7 @@ def test_quickstart(capsys, short_training):
         "ablation",
         "curves",
         "outside",
+        "luck",
         "optimum",
         "screening",
         "boundaries",

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import invgamma
 
 from sknngp.data.labelled import Labelled
 from sknngp.models.belief import HeldOut, Task
@@ -56,6 +57,24 @@ def test_the_std_is_narrowed_at_most_tenfold():
 
 def test_few_residuals_give_students_variance():
     assert_allclose(Rescaling.fit(held(np.ones(6), 1, 0), np.ones((6, 1)), Y)(ONE, ONE), 6 / 4)
+
+
+@pytest.mark.parametrize("n_errors", [8, 12, 40])
+def test_a_few_small_errors_may_be_luck(n_errors):
+    """Under a flat prior the variance of new errors, over theirs, is inverse gamma."""
+    freedom, size = n_errors - 3, 0.2
+    posterior = invgamma(freedom / 2 - 1, scale=freedom / 2)
+    expected = posterior.expect(ub=2 * Y.var() / size**2, conditional=True)
+    errors = held(np.full(n_errors, size), size**2, 0)
+    assert_allclose(Rescaling.fit(errors, np.ones((n_errors, 1)), Y)(ONE / 25, ONE), expected, 0.01)
+
+
+def test_many_groups_show_how_much_of_the_error_is_their_offset():
+    rng = np.random.default_rng(0)
+    variance, g = rng.lognormal(size=5000), np.ones((5000, 1))
+    for offset in (0, 1.5 * variance.mean()):
+        errors = held(rng.normal(scale=(variance + offset) ** 0.5), variance, 0)
+        assert_allclose(Rescaling.fit(errors, g, Y, grouped=True).offset, offset, 0.1, 0.01)
 
 
 def test_related_rows_count_as_one_error():
