@@ -27,7 +27,8 @@ def test_a_new_group_has_its_own_offset_also_beside_a_known_one():
     model = stacked().fit(X, y, groups=groups)
     again = X[:, 0] + 2 * X[:, 2] + np.random.default_rng(1).normal(size=len(y))
     mean, std = model.predict(X, return_std=True)
-    assert std.min() > 0.5 and interval_coverage(again, mean, std) > 0.7
+    assert std.min() > 0.5
+    assert interval_coverage(again, mean, std) > 0.7
 
 
 def test_groups_of_copies_add_no_offset():
