@@ -13,6 +13,8 @@ from sknngp.data.scaling import Scaling
 _REACH = 0.15
 # From so many stds on, a row is wholly outside what held-out errors can show.
 _REMOTE = 0.5
+# A column that was held at one value has no std, so this share of that value stands in.
+_HELD_SPREAD = 0.1
 
 
 @dataclass(frozen=True)
@@ -20,21 +22,25 @@ class Extent:
     """Each standardised column's lowest and highest value, and the holes between.
 
     `ends` is (2, n_columns) and `holes` (2, n_holes), with each hole's column in `columns`.
+    `held` marks the columns with one value other than 0.
     """
 
     scaling: Scaling
     ends: np.ndarray
     holes: np.ndarray
     columns: np.ndarray
+    held: np.ndarray
 
     @classmethod
     def of(cls, X: np.ndarray) -> Self:
         """Measure a table of labelled rows."""
-        values = (scaling := Scaling.of(X)).apply(X)
+        plain, held = Scaling.of(X), (np.ptp(X, axis=0) == 0) & (X[0] != 0)
+        scaling = Scaling(plain.mean, np.where(held, _HELD_SPREAD, 1) * plain.scale)
+        values = scaling.apply(X)
         values.sort(axis=0)
         rows, columns = np.nonzero(np.diff(values, axis=0) > 2 * _REACH)
         holes = np.stack([values[rows, columns] + _REACH, values[rows + 1, columns] - _REACH])
-        return cls(scaling, values[[0, -1]], holes, columns)
+        return cls(scaling, values[[0, -1]], holes, columns, held)
 
     def distances(self, X: np.ndarray) -> np.ndarray:
         """Return, in stds, how far each row is beyond each column's ends, then inside each hole."""

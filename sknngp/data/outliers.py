@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import f, mannwhitneyu
 from sklearn.ensemble import ExtraTreesRegressor
 
+from sknngp.data.codes import missing_codes
 from sknngp.data.labelled import MOST_SEPARATE_TARGETS
 from sknngp.data.objects import summaries
 from sknngp.data.rows import thinned
@@ -26,10 +27,6 @@ _FENCE = 3.0
 # ones, or above chance with this p-value.
 _SEPARATION, _CHANCE = 0.98, 1e-4
 _FOREST_ROWS, _TREES = 2000, 200
-# Nines are how instruments and old programs write "no result". They are judged against at least
-# so many other labels.
-_CODES = [float("9" * count + tail) for count in range(3, 16) for tail in ("", ".9", ".99")]
-_FEWEST_OTHERS = 6
 _EXAMPLES = 5
 
 
@@ -52,7 +49,7 @@ def gross_outliers(X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
     A curve or a field is judged as a whole.
     """
-    y = np.where(codes := _codes(y), np.nan, y)
+    y = np.where(codes := missing_codes(y), np.nan, y)
     mask = np.zeros(y.shape, dtype=bool)
     if y.shape[1] > MOST_SEPARATE_TARGETS:
         mask[_too_large(X, _deviations(y))] = True
@@ -60,23 +57,6 @@ def gross_outliers(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     for target, labels in enumerate(y.T):
         mask[_too_large(X, labels) + _too_large(X, -labels), target] = True
     return codes | mask
-
-
-def _codes(y: np.ndarray) -> np.ndarray:
-    """Return a mask of the labels written in nines that are out of all proportion to the others.
-
-    They have the other sign, or lie beyond them by more than their range. Any number may agree.
-    """
-    codes = np.isin(np.abs(y), _CODES)
-    for target in np.flatnonzero(codes.any(axis=0)):
-        labels = y[:, target]
-        others = labels[~codes[:, target] & ~np.isnan(labels)]
-        if len(others) < _FEWEST_OTHERS or not (width := np.ptp(others)):
-            codes[:, target] = False
-            continue
-        nearest = np.clip(labels, others.min(), others.max())
-        codes[:, target] &= (np.abs(labels - nearest) > width) | (labels * nearest <= 0)
-    return codes
 
 
 def _deviations(y: np.ndarray) -> np.ndarray:

@@ -21,8 +21,8 @@ class UnseenValues(Doubt):
     """The response may bend beyond a column's ends, or have a kink or a bump in one of its holes.
 
     For a network alone the columns share the labels' variance, since its own is blind along a
-    column that it has learnt to ignore. Gaussian processes have terms of their own for the ends,
-    and how closely they fit shows how much a hole can hide.
+    column that it has learnt to ignore. Gaussian processes have terms of their own for the ends of
+    a column that varies, and how closely they fit shows how much a hole can hide.
     """
 
     extent: Extent
@@ -48,10 +48,12 @@ def unseen_values(data: Labelled, belief: StackBelief | ComponentBelief) -> list
     beyond = within = belief.spread / n_columns**0.5
     if (stacked := belief.stack.others.keys() - {CONSTANT}) and held is not None:
         usual = np.sqrt(held.epistemic.mean(axis=0))
-        beyond, within = 0 * beyond, np.minimum(within, _HOLE_ERRORS * usual)
+        within = np.minimum(within, _HOLE_ERRORS * usual)
     known = belief.extents if isinstance(belief, StackBelief) else ()
     for targets, extent in known or target_extents(data):
         stds = np.repeat([beyond, within], [n_columns, len(extent.columns)], axis=0)
+        if stacked:
+            stds[:n_columns][~extent.held] = 0
         doubts.append(UnseenValues(extent, stds * targets))
         if stacked:
             X = data.X[data.measured[:, targets.argmax()]]

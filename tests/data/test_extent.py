@@ -16,5 +16,5 @@ def test_the_distance_is_that_to_the_nearest_labelled_value_of_each_column():
 
 def test_remoteness_runs_from_zero_at_the_labels_to_one():
     X = np.array([[-1.0, 300], [1, 300]])
-    rows = np.vstack([X, [[1.25, 300], [0, 300], [1e300, 300], [1, 330]]])
+    rows = np.vstack([X, [[1.25, 300], [0, 300], [1e300, 300], [1, 303]]])
     assert_allclose(Extent.of(X).remoteness(rows)[:, 0], [0, 0, 0.5, 1, 1, 0.2])

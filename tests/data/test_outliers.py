@@ -76,7 +76,7 @@ def test_a_second_label_that_agrees_makes_the_first_data_but_not_a_typo_elsewher
     assert found(X, y) == [2]
 
 
-@pytest.mark.parametrize("code", [-999, 9999, -999.9])
+@pytest.mark.parametrize("code", [-999, 9999, -999.9, -888])
 @pytest.mark.parametrize("where", ["one row twice", "a corner"])
 def test_codes_do_not_confirm_each_other(code, where):
     X, y = cube(100, 3)
@@ -90,6 +90,22 @@ def test_codes_are_found_at_any_share_and_beside_a_heavy_tail():
     X, y = cube(100, 3)
     assert found(X, np.r_[[-999] * 60, y[60:]]) == list(range(60))
     assert found(X, np.r_[-999, 10 ** (2 + y[1:])]) == [0]
+
+
+@pytest.mark.parametrize(
+    "codes", [[9.96921e36] * 40, [-999] * 14 + [-888] * 16, [-999, 1e30, 1e30, 1e30, -32768] * 8]
+)
+def test_fill_values_and_mixed_codes_are_found_where_the_solver_fails(codes):
+    X, y = cube(100, 3)
+    assert found(X[np.argsort(X[:, 0])], np.r_[codes, y[len(codes) :]]) == list(range(len(codes)))
+
+
+def test_a_plateau_and_a_peak_that_is_run_twice_are_no_fill_values():
+    X, y = cube(100, 3)
+    assert not found(X, np.where(X[:, 0] > 0.6, 1000, y))
+    assert not found(X, np.where(X[:, 0] > 0.6, 1, 1e-9 * y))
+    X[1], y[:2] = X[0], 1e5
+    assert not found(X, y)
 
 
 def test_nines_in_proportion_to_the_other_labels_are_data():
