@@ -4,14 +4,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from sknngp.data.labelled import Labelled
 from sknngp.data.scaling import Scaling
 from sknngp.models.belief import Belief, HeldOut, Moments, Task
-
-# Of so many shuffles of the labels, this share count as lucky.
-_SHUFFLES, _LUCK = 200, 0.02
 
 
 @dataclass(frozen=True)
@@ -43,30 +39,6 @@ class ConstantBelief(Belief):
     def posterior_variance(self, X: Any, anchors: Any = None) -> np.ndarray:
         _, epistemic, noise = self.moments(X)
         return epistemic if anchors is None else noise / (1 + anchors.shape[0])
-
-
-def repeatability(task: Task) -> np.ndarray:
-    """Return the share of each target's variance that repeats show to be no noise, or 0.
-
-    Repeats must agree better than shuffled labels do by luck, which under heavy tails is very well.
-    Rows of one group with the very same label are copies, which show nothing.
-    """
-    shares, rng = np.zeros(task.data.y.shape[1]), np.random.default_rng(task.seed)
-    for target, column in enumerate(task.data.y.T):
-        labels = pd.DataFrame({"group": task.groups, "y": column}).dropna().drop_duplicates()
-        y, repeated = labels.y.to_numpy(), labels.group.duplicated(keep=False).to_numpy()
-        if repeated.any():
-            groups = pd.factorize(labels.group[repeated])[0]
-            shuffles = (rng.choice(y, len(groups), replace=False) for _ in range(_SHUFFLES))
-            lucky = np.quantile([_scatter(each, groups) for each in shuffles], _LUCK)
-            scatter = _scatter(y[repeated], groups)
-            shares[target] = 1 - scatter / lucky if scatter < lucky else 0
-    return shares
-
-
-def _scatter(y: np.ndarray, groups: np.ndarray) -> float:
-    """Return the sum of squares about each group's mean."""
-    return float(np.sum((y - (np.bincount(groups, y) / np.bincount(groups))[groups]) ** 2))
 
 
 def _level(data: Labelled) -> Moments:

@@ -5,7 +5,7 @@ from scipy.optimize import nnls
 
 from sknngp.data.scaling import Scaling
 from sknngp.models.belief import HeldOut, Task, capped
-from sknngp.models.constant import repeatability
+from sknngp.models.repeatability import repeatability
 
 # For the members' weights, and for the trust in them, whose draws cost far less.
 _BOOTSTRAPS, _TRUST_BOOTSTRAPS = 32, 256
@@ -22,7 +22,7 @@ _LEAST_WEIGHT = 0.01
 def member_weights(errors: list[HeldOut], task: Task) -> np.ndarray:
     """Return the weights, of shape (n_members, n_targets). The last member is the constant.
 
-    It gets what the others are not trusted with, but never what repeats show to be real.
+    It gets what the others are not trusted with, but never what agreeing labels show to be real.
     """
     weights, spread, share = [], Scaling.of(task.data.y).scale, task.independence
     targets = zip(*(each.targets(spread) for each in errors), strict=True)

@@ -61,8 +61,9 @@ def test_a_code_that_many_rows_have_is_not_probed(data, pool):
     assert (query.select(np.vstack([pool, X[7::10] + 1e-3])) < 300).all()
 
 
-def test_a_second_label_that_agrees_is_learned(data):
-    X, y = np.vstack([data[0], data[0][7] + 0.01]), np.r_[spoiled(data[1], value=60), 58]
+@pytest.mark.parametrize("step", [0.01, 0.05], ids=["a near-copy", "a neighbour"])
+def test_a_second_label_that_agrees_is_learned(data, step):
+    X, y = np.vstack([data[0], data[0][7] + step]), np.r_[spoiled(data[1], value=60), 58]
     model = NNGPRegressor(random_state=0).fit(X, y)
     assert not model.outliers_.size
     assert model.predict(X[[7]]) > 40

@@ -8,8 +8,8 @@ from sknngp.data.labelled import Labelled
 from sknngp.kriging.tuning import Tuning
 from sknngp.metrics import interval_coverage
 from sknngp.models.belief import Task
-from sknngp.models.constant import repeatability
 from sknngp.models.kriging import ROUGH
+from sknngp.models.repeatability import repeatability
 from sknngp.models.weights import trust_over
 from tests.helpers import stacked
 
@@ -47,7 +47,8 @@ def test_one_lucky_hit_earns_no_trust(hits, trusted):
 
 
 def repeated(y, groups):
-    return repeatability(Task(Labelled(np.zeros((len(y), 1)), y[:, None]), groups, []))[0]
+    X = np.random.default_rng(1).normal(size=(len(y), 3))[groups]
+    return repeatability(Task(Labelled(X, y[:, None]), groups, []))[0]
 
 
 def test_one_pair_that_agrees_under_heavy_tails_shows_nothing():
@@ -59,6 +60,18 @@ def test_many_repeats_show_the_share_that_is_no_noise():
     rng, groups = np.random.default_rng(0), np.arange(600) // 3
     y = rng.normal(size=200)[groups] + rng.normal(0, 0.5, 600)
     assert repeated(y, groups) == pytest.approx(0.8, abs=0.06)
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000])
+def test_huge_labels_show_a_peak_only_if_their_rows_are_neighbours(n_rows):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n_rows, 3)), np.r_[rng.normal(size=n_rows - 2), 600, 580][:, None]
+    apart, beside = (
+        repeatability(Task(Labelled(rows, y), np.arange(n_rows), []))[0]
+        for rows in (X, np.vstack([X[:-1], X[-2] + 0.02]))
+    )
+    assert apart == 0
+    assert beside > 0.8
 
 
 def test_huge_labels_do_not_tell_a_folds_search_where_they_are():
