@@ -33,7 +33,6 @@ LEGEND = {
     "variance_reduction": "sknngp, default",
     "random": "sknngp, random",
     "lcmd": "sknngp, LCMD",
-    "earlier": "sknngp, default of the earlier version",
     "bmdal_reg": "bmdal_reg, LCMD",
     "gaussian_process": "Gaussian process, largest std",
 }
@@ -147,7 +146,7 @@ def report(results: pd.DataFrame, out: Path) -> None:
         "Labels with which the default matches random",
         ours.apply(harness.labels_needed).to_frame("labels"),
     )
-    rivals = [m for m in ("lcmd", "bmdal_reg", "gaussian_process", "earlier") if m in methods]
+    rivals = [m for m in ("lcmd", "bmdal_reg", "gaussian_process") if m in methods]
     if rivals:
         against = final["rmse"][rivals].rdiv(final["rmse"]["variance_reduction"], axis=0)
         overall = against.apply(harness.geometric_mean).to_frame("all").T
@@ -170,7 +169,6 @@ def main(argv: list[str] | None = None) -> None:
     options.add_argument("protocol", choices=PROTOCOLS)
     options.add_argument("--tables", nargs="+", default=tables.TEN_TABLES)
     options.add_argument("--methods", nargs="+", help="must include variance_reduction and random")
-    options.add_argument("--earlier", type=Path, help="another version's --out, to compare with")
     args = options.parse_args(argv)
     size, n_rounds = (10, 1) if args.quick else PROTOCOLS[args.protocol]
     settings = {"max_steps": 5, "hidden_layer_sizes": (8,)} if args.quick else {}
@@ -185,10 +183,6 @@ def main(argv: list[str] | None = None) -> None:
     job = partial(campaign, data_dir=args.data_dir, size=size, n_rounds=n_rounds, settings=settings)
     out = harness.folder(args, args.protocol)
     results = harness.run_jobs(job, jobs, out, args.jobs)
-    if args.earlier:
-        default = [setting for setting in jobs if setting["method"] == "variance_reduction"]
-        earlier = harness.read(default, args.earlier / out.name)
-        results = pd.concat([results, earlier.assign(method="earlier")])
     report(results, out)
 
 
