@@ -1,5 +1,6 @@
 """Columns of categories and text."""
 
+import re
 import zlib
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,6 +17,8 @@ MOST_CATEGORIES = 256
 _FEWEST_ROWS, _NAMES_SHARE = 100, 0.9
 # It is taken for mistyped numbers if most rows hold numbers, and so many different ones.
 _FEWEST_NUMBERS = 10
+# These count as numbers there: 1,5 and 1,200.5 and 15%.
+_WRITTEN_NUMBER = re.compile(r"\s*[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?%?\s*")
 _GAP = ""
 
 
@@ -104,9 +107,12 @@ def _holds_words(X: Any, place: int) -> bool:
             f"Column {name!r} of X holds {others[0]!r}, which is neither a number nor text."
         )
     advice = "If they are categories, give the column the type 'category'."
-    numbers = values[~values.isin(words)]
+    numbers = values[~values.isin([w for w in words if not _WRITTEN_NUMBER.fullmatch(w)])]
     if 2 * len(numbers) > len(values) and numbers.nunique() >= _FEWEST_NUMBERS:
-        raise ValueError(f"Column {name!r} of X holds numbers, but also {words[0]!r}. {advice}")
+        raise ValueError(
+            f"Column {name!r} of X holds numbers, but also {words[0]!r}. Write them as in 1200.5, "
+            f"with no units. {advice}"
+        )
     if len(values) >= _FEWEST_ROWS and values.nunique() > _NAMES_SHARE * len(values):
         raise ValueError(
             f"Column {name!r} of X has other text in nearly every row, such as {words[0]!r}. "

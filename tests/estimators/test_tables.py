@@ -109,6 +109,13 @@ def test_a_column_that_is_no_input_is_refused_by_name_with_an_example(column, me
             small().fit(table.assign(odd=column), truth(TABLE))
 
 
+@pytest.mark.parametrize("form", ["{},5", "1,{}00.5", "{}%", "-{},2e-3"])
+def test_numbers_in_another_notation_do_not_pass_for_categories(form):
+    table = TABLE[:30].assign(odd=[form.format(n % 15) for n in range(30)])
+    with pytest.raises(ValueError, match=f"'odd'.*numbers, but also '{form.format(0)}'"):
+        small().fit(table, truth(table))
+
+
 def test_a_declared_category_is_never_refused():
     table = TABLE[["heat"]].assign(odd=pd.Categorical([f"s{n}" for n in range(300)]))
     assert np.isfinite(small().fit(table, truth(TABLE)).predict(table)).all()
