@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -31,7 +32,7 @@ class Database:
 
     def __init__(self, path: str | os.PathLike | None) -> None:
         self.path = None if path is None else Path(path).expanduser().resolve()
-        self._memory = _connect(":memory:") if path is None else None
+        self._memory = self._in_memory() if path is None else None
 
     @property
     def is_blank(self) -> bool:
@@ -85,8 +86,15 @@ class Database:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.path, self._memory = state["path"], None
         if state["image"]:
-            self._memory = _connect(":memory:")
+            self._memory = self._in_memory()
             self._memory.deserialize(state["image"])
+
+    def _in_memory(self) -> sqlite3.Connection:
+        """Return a database that lasts as long as this object."""
+        db = _connect(":memory:")
+        # Not at exit, where another handler may still want to save the labels.
+        weakref.finalize(self, db.close).atexit = False
+        return db
 
 
 def _connect(address: str | Path) -> sqlite3.Connection:
