@@ -54,11 +54,6 @@ def run_jobs(
     todo = [delayed(_run)(job, s, path) for path, s in paths.items() if not path.exists()]
     with parallel_config("loky", inner_max_num_threads=1):
         list(tqdm(Parallel(n_jobs, return_as="generator_unordered")(todo), out.name, len(todo)))
-    return _read(settings, out)
-
-
-def _read(settings: list[dict[str, Any]], out: Path) -> pd.DataFrame:
-    """Return the rows of finished jobs."""
     return pd.DataFrame(s | row for s in settings for row in json.loads(_path(s, out).read_text()))
 
 
