@@ -1,16 +1,17 @@
 """Finding gross outliers: labels, such as a code of −999, that would spoil a fit of the rest."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.stats import f, mannwhitneyu
 from sklearn.ensemble import ExtraTreesRegressor
 
 from sknngp.data.codes import missing_codes
 from sknngp.data.labelled import MOST_SEPARATE_TARGETS
 from sknngp.data.objects import summaries
-from sknngp.data.rows import thinned
+from sknngp.data.rows import mix, row_keys, thinned
 from sknngp.data.scaling import Scaling
 
 # A gap is gross if the label beyond it is at least this many times as far out as the one before.
@@ -44,19 +45,38 @@ class OutlierWarning(UserWarning):
         )
 
 
-def gross_outliers(X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return a mask shaped like y, of labels far beyond the rest with none like them nearby.
+class FarLabels(NamedTuple):
+    """The labels far beyond the rest, as two masks shaped like y."""
 
-    A curve or a field is judged as a whole.
-    """
+    outliers: np.ndarray
+    """Codes, and labels with none like them nearby."""
+    peaks: np.ndarray
+    """Those that the inputs explain, or that a second label confirms."""
+
+
+def far_labels(X: np.ndarray, y: np.ndarray) -> FarLabels:
+    """Tell gross outliers from true peaks. A curve or a field is judged as a whole."""
     y = np.where(codes := missing_codes(y), np.nan, y)
-    mask = np.zeros(y.shape, dtype=bool)
+    outliers, peaks = np.zeros((2, *y.shape), dtype=bool)
     if y.shape[1] > MOST_SEPARATE_TARGETS:
-        mask[_too_large(X, _deviations(y))] = True
-        return codes | (mask & ~np.isnan(y))
-    for target, labels in enumerate(y.T):
-        mask[_too_large(X, labels) + _too_large(X, -labels), target] = True
-    return codes | mask
+        sides = [(slice(None), _deviations(y))]
+    else:
+        sides = [(slice(t, t + 1), sign * y[:, t]) for t in range(y.shape[1]) for sign in (1, -1)]
+    entries = pd.factorize(mix(row_keys(X)) ^ row_keys(y))[0]
+    counted = _without_routine_copies(entries)
+    for targets, labels in sides:
+        for rows, explained in _too_large(X, np.where(counted, labels, np.nan)):
+            (peaks if explained else outliers)[np.isin(entries, entries[rows]), targets] = True
+    return FarLabels(codes | (outliers & ~np.isnan(y)), peaks & ~np.isnan(y))
+
+
+def _without_routine_copies(entries: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows that count. Equal `entries` have the same inputs and labels.
+
+    Where most rows are copied, as in a table that was read twice, a copy confirms nothing.
+    """
+    usual = np.quantile(np.bincount(entries), 0.5, method="lower")
+    return np.asarray(pd.Series(entries).groupby(entries).cumcount() % usual == 0)
 
 
 def _deviations(y: np.ndarray) -> np.ndarray:
@@ -67,14 +87,14 @@ def _deviations(y: np.ndarray) -> np.ndarray:
     return np.fmax.reduce(np.abs(y - median) / np.where(scale > 0, scale, np.inf), axis=1)
 
 
-def _too_large(X: np.ndarray, labels: np.ndarray) -> list[int]:
-    """Return the positions of the outliers above the rest."""
+def _too_large(X: np.ndarray, labels: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+    """Return the positions of each set of labels far above the rest, and whether X explains it."""
     rows = np.flatnonzero(~np.isnan(labels))
     low, high = np.quantile(labels[rows], [0.25, 0.75])
     distance = labels[rows] - low
     far = distance > (1 + _FENCE) * (high - low)
     sets = (rows[suspects] for suspects in _beyond_a_gap(distance))
-    return [row for each in sets if not _explained(X, each, rows[far], rows[~far]) for row in each]
+    return [(each, _explained(X, each, rows[far], rows[~far])) for each in sets]
 
 
 def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:

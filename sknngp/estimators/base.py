@@ -116,7 +116,8 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
             type(self), X, y, sample_weight, y_std, self._built_in, self._collates
         )
         positions = _weighted_positions(count(X), sample_weight)
-        outliers, valid = screened(given, validation_rows(encoder, given, X_val, y_val), positions)
+        valid = validation_rows(encoder, given, X_val, y_val)
+        (outliers, peaks), valid = screened(given, valid, positions)
         kept, data = given.without(outliers, whole_rows=not self.takes_missing_targets)
         data = data._replace(X=without_rounding(data.X)).weighed_by_noise()
         copies = copy_groups(data.X)
@@ -125,7 +126,8 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         unseen = UnseenInteractions.of(data, copies) if self.calibrate else None
         doubts = Suspects.of(given, outliers), unseen
         rows = TrainingRows(given.X, positions[outliers.any(axis=1)], [d for d in doubts if d])
-        return self._fit_members(encoder, rows, Task(data, groups, [], valid, seed, copies), device)
+        task = Task(data, groups, [], valid, seed, copies, np.flatnonzero(peaks[kept].any(axis=1)))
+        return self._fit_members(encoder, rows, task, device)
 
     def _fit_members(
         self, encoder: Encoder, rows: TrainingRows, task: Task, device: torch.device

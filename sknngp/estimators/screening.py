@@ -7,7 +7,7 @@ import numpy as np
 
 from sknngp.data.encoder import Encoder
 from sknngp.data.labelled import Labelled
-from sknngp.data.outliers import OutlierWarning, gross_outliers
+from sknngp.data.outliers import FarLabels, OutlierWarning, far_labels
 from sknngp.data.rows import Rows, is_records, mix, row_keys
 
 
@@ -31,16 +31,16 @@ def validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) ->
 
 def screened(
     data: Labelled, valid: Labelled | None, positions: np.ndarray
-) -> tuple[np.ndarray, Labelled | None]:
-    """Return a mask of the training labels that are outliers, and `valid` without its own.
+) -> tuple[FarLabels, Labelled | None]:
+    """Return the outliers and peaks among the training labels, and `valid` without its outliers.
 
     `positions` are those of the training rows in the user's X, for the warning.
     """
     if valid is None:
-        outliers, named = gross_outliers(data.X, data.y), []
+        (outliers, peaks), named = far_labels(data.X, data.y), []
     else:
-        both = gross_outliers(np.concatenate([data.X, valid.X]), np.vstack([data.y, valid.y]))
-        outliers, held = np.split(both, [len(data.y)])
+        both = far_labels(np.concatenate([data.X, valid.X]), np.vstack([data.y, valid.y]))
+        (outliers, held), peaks = np.split(both.outliers, [len(data.y)]), both.peaks[: len(data.y)]
         if held.any(axis=1).all():
             raise ValueError("Every label in y_val lies far outside the range of y.")
         named = [f"{value:g} in y_val" for value in _worst(valid.y, held)]
@@ -48,7 +48,7 @@ def screened(
     pairs = zip(positions[outliers.any(axis=1)], _worst(data.y, outliers), strict=True)
     if named := [f"{value:g} at position {position}" for position, value in pairs] + named:
         warnings.warn(OutlierWarning.of(named), stacklevel=3)
-    return outliers, valid
+    return FarLabels(outliers, peaks), valid
 
 
 def _worst(y: np.ndarray, outliers: np.ndarray) -> np.ndarray:

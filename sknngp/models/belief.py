@@ -120,8 +120,9 @@ class Task:
 
     Rows with the same number in `groups` are related. Those with the same number in `copies`, by
     default the same, are also copies or near-copies. `folds` are masks of whole groups; there are
-    none if the user gave the rows `valid`. `present` turns a belief into an estimator, for
-    callbacks that score a model during training.
+    none if the user gave the rows `valid`. `peaks` are the positions of labels far beyond the rest
+    that screening has confirmed. `present` turns a belief into an estimator, for callbacks that
+    score a model during training.
     """
 
     data: Labelled
@@ -130,6 +131,7 @@ class Task:
     valid: Labelled | None = None
     seed: int = 0
     copies: np.ndarray | None = None
+    peaks: Sequence[int] | np.ndarray = ()
     progress: Progress = field(default_factory=Progress)
     present: Callable[[Any], Any] = field(default=lambda belief: belief)
 

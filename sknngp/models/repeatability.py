@@ -21,14 +21,24 @@ _NEIGHBOUR_ROWS = 256
 def repeatability(task: Task) -> np.ndarray:
     """Return the share of each target's variance that is shown to be no noise, or 0.
 
-    Rows of one group with the very same label are copies, which show nothing.
+    Rows of one group with the very same label are copies, which show nothing. But a peak that
+    screening has confirmed is real, also if a copy confirmed it.
     """
     shares, rng = np.zeros(task.data.y.shape[1]), np.random.default_rng(task.seed)
     for target, column in enumerate(task.data.y.T):
         labels = pd.DataFrame({"group": task.groups, "y": column}).dropna().drop_duplicates()
         if labels.y.nunique() > 1:
-            shares[target] = max(_by_repeats(labels, rng), _by_neighbours(task.data.X, labels, rng))
+            shares[target] = max(
+                _in_peaks(labels.y, task),
+                _by_repeats(labels, rng),
+                _by_neighbours(task.data.X, labels, rng),
+            )
     return shares
+
+
+def _in_peaks(y: pd.Series, task: Task) -> float:
+    squares = (y - y.median()) ** 2
+    return float(squares[y.index.isin(task.peaks)].sum() / squares.sum())
 
 
 def _by_repeats(labels: pd.DataFrame, rng: np.random.Generator) -> float:

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_friedman1
 
-from sknngp.data.outliers import gross_outliers
+from sknngp.data.outliers import far_labels
 
 
 def found(X, y):
-    return np.flatnonzero(gross_outliers(X, y[:, None])).tolist()
+    return np.flatnonzero(far_labels(X, y[:, None]).outliers).tolist()
 
 
 def cube(n_rows, n_columns, seed=0):
@@ -120,6 +120,18 @@ def test_one_wrong_value_is_found_among_narrow_moving_peaks(seed):
     X, t = rng.random((100, 2)), np.linspace(0, 1, 80)
     y = (1 + X[:, :1]) * np.exp(-(((t - 0.2 - 0.6 * X[:, 1:]) / 0.04) ** 2))
     y += 0.01 * rng.normal(size=y.shape)
-    assert not gross_outliers(X, y).any()
+    assert not far_labels(X, y).outliers.any()
     y[3, 40] = -100
-    assert np.flatnonzero(gross_outliers(X, y).any(axis=1)).tolist() == [3]
+    assert np.flatnonzero(far_labels(X, y).outliers.any(axis=1)).tolist() == [3]
+
+
+def test_a_copy_confirms_a_peak_unless_most_rows_are_copied():
+    X, y = cube(80, 3)
+    y[7], once = 60, list(range(80))
+    for rows, outliers, peaks in [
+        ([*once, 7], [], [7, 80]),
+        (once * 2, [7, 87], []),
+        (once * 2 + [7], [], [7, 87, 160]),
+    ]:
+        far = far_labels(X[rows], y[rows, None])
+        assert [np.flatnonzero(mask).tolist() for mask in far] == [outliers, peaks]

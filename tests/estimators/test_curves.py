@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sknngp import BatchQuery, OutlierWarning
-from sknngp.data.outliers import gross_outliers
+from sknngp.data.outliers import far_labels
 from sknngp.data.scaling import Scaling
 from sknngp.metrics import interval_coverage
 from sknngp.models.components import Components
@@ -137,7 +137,7 @@ def test_the_curve_that_reaches_farthest_is_no_outlier():
     rng = np.random.default_rng(0)
     position = rng.normal(0.5, 0.1, (100, 1))
     y = np.exp(-(((T - position) / 0.03) ** 2)) + 1e-3 * rng.normal(size=(100, 60))
-    assert not gross_outliers(position, y).any()
+    assert not far_labels(position, y).outliers.any()
 
 
 def test_unrelated_targets_few_targets_and_long_gaps_stay_as_they_are():

@@ -61,12 +61,22 @@ def test_a_code_that_many_rows_have_is_not_probed(data, pool):
     assert (query.select(np.vstack([pool, X[7::10] + 1e-3])) < 300).all()
 
 
-@pytest.mark.parametrize("step", [0.01, 0.05], ids=["a near-copy", "a neighbour"])
-def test_a_second_label_that_agrees_is_learned(data, step):
-    X, y = np.vstack([data[0], data[0][7] + step]), np.r_[spoiled(data[1], value=60), 58]
+@pytest.mark.parametrize(
+    ("step", "second"),
+    [(0, 60), (0.01, 58), (0.05, 58)],
+    ids=["the same run again", "a near-copy", "a neighbour"],
+)
+def test_a_second_label_that_agrees_is_learned(data, step, second):
+    X, y = np.vstack([data[0], data[0][7] + step]), np.r_[spoiled(data[1], value=60), second]
     model = NNGPRegressor(random_state=0).fit(X, y)
     assert not model.outliers_.size
     assert model.predict(X[[7]]) > 40
+
+
+def test_a_label_among_the_validation_rows_confirms_a_peak(data, pool):
+    X_val, y_val = np.vstack([pool[:30], data[0][7] + 0.01]), np.r_[smooth(pool[:30]), 60]
+    model = stacked().fit(data[0], spoiled(data[1], value=60), X_val=X_val, y_val=y_val)
+    assert model.predict(data[0][[7]]) > 40
 
 
 def test_positions_count_rows_of_weight_zero_and_groups_follow(data):
