@@ -51,7 +51,7 @@ def select_with_own_network(
     """Pick by LCMD, on inputs prepared as ``NNRegressor.predict`` prepares them."""
 
     def prepare(X: np.ndarray) -> torch.Tensor:
-        scaled = (torch.as_tensor(X, dtype=torch.float) - model.means_) / (model.stds_ + 1e-30)
+        scaled = (torch.as_tensor(X).to(model.means_) - model.means_) / (model.stds_ + 1e-30)
         return 5 * torch.tanh(0.2 * scaled)
 
     network = model.model_.get_single_model(0)

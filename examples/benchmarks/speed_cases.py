@@ -57,6 +57,10 @@ class Bench:
         )
         return wrapper.set_params(device=self.device, random_state=0, **params).fit(X, y)
 
+    def warm_up(self) -> None:
+        """Torch imports much on an optimiser's first use, and a GPU takes seconds to start."""
+        NNGPRegressor(max_steps=2, device=self.device).fit(X := normal_rows(8), X[:, 0])
+
     def synthetic_model(self) -> NNGPRegressor:
         X = normal_rows(self.size(1000))
         return self.model(X, np.sin(X).sum(axis=1) / 2)
@@ -153,8 +157,8 @@ def fit(bench: Bench, who: str, labels: str, threads: str = ""):
         "peer": lambda: bmdal.fit(X, y, 0, bench.device),
         "botorch": lambda: rivals.BoTorch(*rows, 0),
     }[who]
-    # Torch imports much on an optimiser's first use, and BoTorch on a model's.
-    work() if who == "botorch" else NNGPRegressor(max_steps=2).fit(X[:8], y[:8])
+    # BoTorch imports much on a model's first use.
+    work() if who == "botorch" else bench.warm_up()
     return work
 
 
@@ -163,21 +167,21 @@ def whole_round(bench: Bench, who: str):
     import peer as bmdal
 
     (X, y), pool, size = bench.labelled(), bench.pool, bench.size(256)
-    NNGPRegressor(max_steps=2).fit(X[:8], y[:8])
+    bench.warm_up()
 
     def ours():
         model = NNGPRegressor(random_state=0, device=bench.device).fit(X, y)
         select_batch(model, pool, size, random_state=0)
 
     def theirs():
-        bmdal.select_with_own_network(bmdal.fit(X, y, 0), X, pool, size)
+        bmdal.select_with_own_network(bmdal.fit(X, y, 0, bench.device), X, pool, size)
 
     return ours if who == "ours" else theirs
 
 
 def fit_size(bench: Bench, n_rows: str):
     X = np.random.default_rng(0).standard_normal((bench.size(n_rows), 20))
-    NNGPRegressor(max_steps=2).fit(X[:8], X[:8, 0])
+    bench.warm_up()
     return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, np.sin(X).sum(axis=1))
 
 
@@ -185,7 +189,7 @@ def fit_shape(bench: Bench, n_columns: str, n_targets: str):
     """100 rows. Several targets are points along a curve."""
     X = np.random.default_rng(0).random((bench.size(100), int(n_columns)))
     y = np.sin(3 * X[:, :1] + (2 + 4 * X[:, 1:2]) * np.linspace(1, 2, int(n_targets))) * X[:, 2:3]
-    NNGPRegressor(max_steps=2).fit(X[:8, :3], X[:8, 0])
+    bench.warm_up()
     return lambda: NNGPRegressor(random_state=0, device=bench.device).fit(X, y)
 
 

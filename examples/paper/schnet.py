@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.nn.models.schnet import SchNet, ShiftedSoftplus
+from torch_geometric.utils import to_dense_batch
 
 CUTOFF = 4.0
 MASKED_LAYER = "lin1.2"
@@ -24,13 +25,11 @@ def neighbours(pos: Tensor, batch: Tensor) -> tuple[Tensor, Tensor]:
 
     SchNet's own neighbour list needs a compiled extra; this one does not.
     """
-    blocks = [torch.cdist(atoms, atoms) < CUTOFF for atoms in pos.split(batch.bincount().tolist())]
-    starts = np.cumsum([0, *map(len, blocks)]).tolist()
-    pairs = [
-        near.fill_diagonal_(False).nonzero() + start
-        for near, start in zip(blocks, starts, strict=False)
-    ]
-    edges = torch.cat(pairs).T
+    padded, real = to_dense_batch(pos, batch)
+    near = (torch.cdist(padded, padded) < CUTOFF) & real[:, :, None] & real[:, None]
+    near.diagonal(dim1=1, dim2=2).fill_(False)
+    molecule, *atoms = near.nonzero().T
+    edges = torch.stack(atoms) + torch.searchsorted(batch, molecule.contiguous())
     return edges, (pos[edges[0]] - pos[edges[1]]).norm(dim=1)
 
 
