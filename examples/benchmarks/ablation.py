@@ -9,6 +9,7 @@ from functools import partial
 from unittest.mock import patch
 
 import harness
+import luck
 import numpy as np
 import outside
 import pandas as pd
@@ -48,6 +49,10 @@ SUITES = {
     "clumps": ("stack", [(f"{name} clumped", 120) for name in ("Piston", "RobotArm")], 3),
     "outside": ("stack", [(f"{name} outside", 100) for name in simulators.THIRTEEN[:-1]], 1),
     "outside, 1,000": ("stack", [(f"{name} outside", 1000) for name in ("Ishigami", "SobolG")], 3),
+    "tables, outside": ("stack", [(f"{name} outside", 300) for name in tables.TEN_TABLES], 1),
+    "holes": ("stack", [(f"{name} hole", 100) for name in simulators.THIRTEEN[:-1]], 1),
+    "groups": ("stack", [("groups", n * luck.BATCH_ROWS) for n in (8, 12, 20)], 3),
+    "peak": ("stack", [("peak", n) for n in (40, 80)], 3),
     "decades": ("stack", [("decades", 20)], 3),
     "network, outside": ("network", [(f"{name} outside", 300) for name in tables.TEN_TABLES], 1),
     "Franke2, chosen": ("stack", [("Franke2 chosen", 240)], 3),
@@ -140,6 +145,10 @@ SWITCHES = {
     "shift of columns near zero": ("unit cube", {"kriging.warps.PowerFamily.of": unshifted}),
     "constant member": ("noise", {"models.weights.trust_over": lambda *_: 1.0}),
     "calibration by the harder rows": ("clumps", {"models.calibration._shortfall": lambda *_: 1}),
+    "agreeing labels": ("peak", {"models.weights.repeatability": lambda _: [0]}),
+    "offset of a group": ("groups", {"models.calibration._OFFSET_SHARES": np.zeros(1)}),
+    "rein on the network": ("tables, outside", {"models.rein.Rein.__call__": lambda _, m, *__: m}),
+    "wider std in holes": ("holes", {"data.extent._REACH": np.inf}),
     "jackknife": ("outside", {"kriging.tuning.Tuning.jackknife": None}),
     "limited reach of the waves": ("outside, 1,000", {"kriging.columns._WAVE_REACH": (1e9, 1e9)}),
     "doubt about unseen values": (
@@ -168,10 +177,10 @@ def switched_off(switch: str) -> ExitStack:
 def problem(name: str, design: str, n_labels: int, seed: int, data_dir) -> tuple:
     """Return the labelled rows, or else a pool, and the test rows, each with their labels."""
     rng, n_rows = np.random.default_rng(seed), n_labels + POOL_ROWS * (design == "chosen")
-    if design == "outside":
+    if design in ("outside", "hole"):
         X, y, *_ = problem(name, "", outside.ROWS, seed, data_dir)
-        top = (column := outside.main_column(X, y)) > np.quantile(column, 0.8)
-        return X[~top][:n_labels], y[~top][:n_labels], X[top], y[top]
+        test = outside.left_out(X, y, hole=design == "hole")
+        return X[~test][:n_labels], y[~test][:n_labels], X[test], y[test]
     if name in (*simulators.THIRTEEN, *simulators.RIPPLES):
         simulator = simulators.load(name)
         X, X_test = simulator.sobol(n_rows, seed), simulator.random(300, [seed, 2])
@@ -186,6 +195,12 @@ def problem(name: str, design: str, n_labels: int, seed: int, data_dir) -> tuple
     elif name == "decades":  # A smooth bowl in the logarithms of columns that span nine decades.
         X = 10 ** (logs := rng.uniform(-9, 0, (n_rows + 1000, 3)))
         y = np.sum(np.tanh((logs + np.array([7, 4, 2])) / 3) ** 2, axis=1)
+    elif name == "groups":
+        X, y, _ = luck.problem(name, n_rows // luck.BATCH_ROWS, seed, data_dir)
+    elif name == "peak":  # The first row lies on a narrow peak, and has been run twice.
+        X = rng.normal(size=(n_rows + 1000, 3))
+        y = np.sin(X[:, 0]) + X[:, 1] * X[:, 2] / 2
+        X[1], y[:2] = X[0], 60
     elif name == "noise":
         X, y = rng.random((n_rows + 1000, 5)), rng.normal(size=n_rows + 1000)
     else:
@@ -203,7 +218,8 @@ def job(switch, model, name, n_labels, seed, *, data_dir, quick) -> list[dict]:
         for _ in range(3 * (design == "chosen")):
             model.fit(X[rows], y[rows])
             rows = np.r_[rows, select_batch(model, X, n_labels // 4, random_state=seed)]
-        mean, std = model.fit(X[rows], y[rows]).predict(X_test, return_std=True)
+        model.fit(X[rows], y[rows], groups=rows // luck.BATCH_ROWS if name == "groups" else None)
+        mean, std = model.predict(X_test, return_std=True)
     return [
         {
             "log_rmse": np.log(harness.errors(mean, y_test)["rmse"]),

@@ -34,6 +34,12 @@ def main_column(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return X[:, np.argmax(importances * (np.quantile(X, 0.8, axis=0) < X).any(axis=0))]
 
 
+def left_out(X: np.ndarray, y: np.ndarray, hole: bool) -> np.ndarray:
+    """Return a mask of the rows in the top fifth of the main column, or in its middle 40%."""
+    low, high = np.quantile(column := main_column(X, y), [0.3, 0.7] if hole else [0.8, 1])
+    return (column > low) & (column <= high)
+
+
 def new_scaffolds(name: str, data_dir, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return fingerprints, labels, and a mask of the molecules with a fifth of the scaffolds."""
     from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
@@ -54,9 +60,7 @@ def job(group: str, name: str, seed: int, *, data_dir, quick: bool) -> list[dict
         else:
             simulator = simulators.load(name)
             y = simulator.run(X := simulator.random(ROWS, seed))
-        column = main_column(X, y)
-        low, high = np.quantile(column, [0.3, 0.7] if group == "holes" else [0.8, 1])
-        outside = (column > low) & (column <= high)
+        outside = left_out(X, y, hole=group == "holes")
     train = np.flatnonzero(~outside)[: 12 if quick else GROUPS[group][1]]
     ours = partial(NNGPRegressor, random_state=seed, **(harness.QUICK if quick else {}))
     fit_rival = rivals.fit_tanimoto if group == "molecules" else rivals.fit_gaussian_process
