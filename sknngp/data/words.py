@@ -15,8 +15,9 @@ from sknngp.data.rows import column_names
 MOST_CATEGORIES = 256
 # Text is taken for names if, in at least so many rows, this share of its values are distinct.
 _FEWEST_ROWS, _NAMES_SHARE = 100, 0.9
-# It is taken for mistyped numbers if most rows hold numbers, and so many different ones.
-_FEWEST_NUMBERS = 10
+# It is taken for mistyped numbers if more than one of these shares of the rows hold numbers, and
+# so many different ones. A designed experiment has few levels.
+_FEWEST_NUMBERS = {0.5: 10, 0.9: 3}
 # These count as numbers there: 1,5 and 1,200.5 and 15%.
 _WRITTEN_NUMBER = re.compile(r"\s*[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?%?\s*")
 _GAP = ""
@@ -108,7 +109,8 @@ def _holds_words(X: Any, place: int) -> bool:
         )
     advice = "If they are categories, give the column the type 'category'."
     numbers = values[~values.isin([w for w in words if not _WRITTEN_NUMBER.fullmatch(w)])]
-    if 2 * len(numbers) > len(values) and numbers.nunique() >= _FEWEST_NUMBERS:
+    share, n_different = len(numbers) / len(values), numbers.nunique()
+    if any(share > least and n_different >= n for least, n in _FEWEST_NUMBERS.items()):
         raise ValueError(
             f"Column {name!r} of X holds numbers, but also {words[0]!r}. Write them as in 1200.5, "
             f"with no units. {advice}"

@@ -144,3 +144,11 @@ def test_a_column_that_varies_by_rounding_alone_is_constant(data, pool, other):
 def test_times_a_second_apart_differ(data):
     X = np.c_[data[0], 1.7e9 + np.arange(80) % 2]
     assert stacked().fit(X, X[:, 3] % 2 + data[1]).cv_rmse_ < 0.2
+
+
+def test_a_typo_among_few_levels_is_refused_but_a_level_that_is_a_word_is_not():
+    X = pd.DataFrame({"heat": ["20", "40", "60", "80", "100"] * 8, "time": np.arange(40.0)})
+    assert small().fit(X.replace("20", "ambient"), X.time).n_features_in_ == 2
+    X.loc[1, "heat"] = "4O"
+    with pytest.raises(ValueError, match=r"'heat'.*'4O'"):
+        small().fit(X, X.time)
