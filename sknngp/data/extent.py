@@ -15,6 +15,9 @@ _REACH = 0.15
 _REMOTE = 0.5
 # A column that was held at one value has no std, so this share of that value stands in.
 _HELD_SPREAD = 0.1
+# But that depends on the unit, so any other value is at least so many stds away, as the other
+# level of a factor with two would be. Rounding, as to float32 or by a scaler, makes no other value.
+_HELD_STEP, _ROUNDING = 2.0, (2e-7, 1e-13)
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Extent:
     """Each standardised column's lowest and highest value, and the holes between.
 
     `ends` is (2, n_columns) and `holes` (2, n_holes), with each hole's column in `columns`.
-    `held` marks the columns with one value other than 0.
+    `held` marks the columns with one value.
     """
 
     scaling: Scaling
@@ -34,8 +37,8 @@ class Extent:
     @classmethod
     def of(cls, X: np.ndarray) -> Self:
         """Measure a table of labelled rows."""
-        plain, held = Scaling.of(X), (np.ptp(X, axis=0) == 0) & (X[0] != 0)
-        scaling = Scaling(plain.mean, np.where(held, _HELD_SPREAD, 1) * plain.scale)
+        plain, held = Scaling.of(X), np.ptp(X, axis=0) == 0
+        scaling = Scaling(plain.mean, np.where(held & (X[0] != 0), _HELD_SPREAD, 1) * plain.scale)
         values = scaling.apply(X)
         values.sort(axis=0)
         rows, columns = np.nonzero(np.diff(values, axis=0) > 2 * _REACH)
@@ -47,7 +50,11 @@ class Extent:
         z = self.scaling.apply(X)
         low, high = self.holes
         depths = np.minimum(z[:, self.columns] - low, high - z[:, self.columns])
-        return np.hstack([z - np.clip(z, *self.ends), np.maximum(depths, 0)])
+        beyond = z - np.clip(z, *self.ends)
+        if self.held.any():
+            moved = self.held & ~np.isclose(X, self.scaling.mean, *_ROUNDING)
+            beyond[moved] = np.copysign(np.maximum(np.abs(z[moved]), _HELD_STEP), z[moved])
+        return np.hstack([beyond, np.maximum(depths, 0)])
 
     def remoteness(self, X: np.ndarray) -> np.ndarray:
         """Return a column that rises from 0 among the labelled rows to 1 well away from them."""

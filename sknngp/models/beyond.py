@@ -52,6 +52,8 @@ def unseen_values(data: Labelled, belief: StackBelief | ComponentBelief) -> list
     known = belief.extents if isinstance(belief, StackBelief) else ()
     for targets, extent in known or target_extents(data):
         stds = np.repeat([beyond, within], [n_columns, len(extent.columns)], axis=0)
+        # A column that was held may matter as much as the average one that varies.
+        stds[:n_columns][extent.held] = belief.spread / max(np.sum(~extent.held), 1) ** 0.5
         if stacked:
             stds[:n_columns][~extent.held] = 0
         doubts.append(UnseenValues(extent, stds * targets))

@@ -195,11 +195,13 @@ def test_validation_rows_that_are_training_rows_do_not_count(data):
     assert errors[0] == errors[1]
 
 
+@pytest.mark.parametrize(("held", "span"), [(0.5, 1), (0, 1e-3), (101325, 1000)])
 @pytest.mark.parametrize("name", ["stack", "linear-exact"])
-def test_a_column_that_was_held_may_matter_as_much_as_the_others(name):
+def test_a_column_that_was_held_may_matter_as_much_as_the_others(name, held, span):
     X = np.random.default_rng(0).random((360, 3))
     X[:60, 0] = 0.5
     y = 3 * np.sin(3 * X[:, 0]) + 4 * X[:, 1] ** 2 + 2 * X[:, 2]
+    X[:, 0] = held + span * (X[:, 0] - 0.5)
     model = WITH_STACK[name](max_steps=200).fit(X[:60], y[:60])
     assert interval_coverage(y[60:], *model.predict(X[60:], return_std=True)) > 0.8
     assert np.median(model.predict(np.c_[X[:60, 0], X[-60:, 1:]], return_std=True)[1]) < 0.3
