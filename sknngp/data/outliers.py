@@ -10,9 +10,8 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from sknngp.data.codes import missing_codes
 from sknngp.data.labelled import MOST_SEPARATE_TARGETS
-from sknngp.data.objects import summaries
+from sknngp.data.nearness import Balls, standardised
 from sknngp.data.rows import mix, row_keys, thinned
-from sknngp.data.scaling import Scaling
 
 # A gap is gross if the label beyond it is at least this many times as far out as the one before.
 _GAP = 3.0
@@ -28,6 +27,8 @@ _FENCE = 3.0
 # ones, or above chance with this p-value.
 _SEPARATION, _CHANCE = 0.98, 1e-4
 _FOREST_ROWS, _TREES = 2000, 200
+# With more far labels than this, none is taken for a narrow peak.
+_MOST_NARROW = 256
 _EXAMPLES = 5
 
 
@@ -46,18 +47,20 @@ class OutlierWarning(UserWarning):
 
 
 class FarLabels(NamedTuple):
-    """The labels far beyond the rest, as two masks shaped like y."""
+    """The labels far beyond the rest, as masks shaped like y."""
 
     outliers: np.ndarray
     """Codes, and labels with none like them nearby."""
     peaks: np.ndarray
     """Those that the inputs explain, or that a second label confirms."""
+    narrow: np.ndarray
+    """The labels on those peaks that nothing but their own close neighbours confirms."""
 
 
 def far_labels(X: np.ndarray, y: np.ndarray) -> FarLabels:
     """Tell gross outliers from true peaks. A curve or a field is judged as a whole."""
     y = np.where(codes := missing_codes(y), np.nan, y)
-    outliers, peaks = np.zeros((2, *y.shape), dtype=bool)
+    masks = np.zeros((3, *y.shape), dtype=bool)
     if y.shape[1] > MOST_SEPARATE_TARGETS:
         sides = [(slice(None), _deviations(y))]
     else:
@@ -65,9 +68,10 @@ def far_labels(X: np.ndarray, y: np.ndarray) -> FarLabels:
     entries = pd.factorize(mix(row_keys(X)) ^ row_keys(y))[0]
     counted = _without_routine_copies(entries)
     for targets, labels in sides:
-        for rows, explained in _too_large(X, np.where(counted, labels, np.nan)):
-            (peaks if explained else outliers)[np.isin(entries, entries[rows]), targets] = True
-    return FarLabels(codes | (outliers & ~np.isnan(y)), peaks & ~np.isnan(y))
+        for mask, rows in zip(masks, _too_large(X, np.where(counted, labels, np.nan)), strict=True):
+            mask[np.isin(entries, entries[rows]), targets] = True
+    outliers, peaks, narrow = masks & ~np.isnan(y)
+    return FarLabels(codes | outliers, peaks, narrow)
 
 
 def _without_routine_copies(entries: np.ndarray) -> np.ndarray:
@@ -87,14 +91,33 @@ def _deviations(y: np.ndarray) -> np.ndarray:
     return np.fmax.reduce(np.abs(y - median) / np.where(scale > 0, scale, np.inf), axis=1)
 
 
-def _too_large(X: np.ndarray, labels: np.ndarray) -> list[tuple[np.ndarray, bool]]:
-    """Return the positions of each set of labels far above the rest, and whether X explains it."""
+def _too_large(X: np.ndarray, labels: np.ndarray) -> tuple[list[int], list[int], list[int]]:
+    """Return the positions of the labels far above the rest, of each kind in `FarLabels`."""
     rows = np.flatnonzero(~np.isnan(labels))
     low, high = np.quantile(labels[rows], [0.25, 0.75])
     distance = labels[rows] - low
-    far = distance > (1 + _FENCE) * (high - low)
-    sets = (rows[suspects] for suspects in _beyond_a_gap(distance))
-    return [(each, _explained(X, each, rows[far], rows[~far])) for each in sets]
+    is_far = distance > (1 + _FENCE) * (high - low)
+    far, ordinary = rows[is_far], rows[~is_far]
+    outliers, peaks, narrow = set[int](), set[int](), set[int]()
+    for suspects in (rows[each] for each in _beyond_a_gap(distance)):
+        narrow.update(own := _narrow(X, suspects, far, ordinary))
+        (peaks if own or _explained(X, suspects, far, ordinary) else outliers).update(suspects)
+    return list(outliers - narrow), list(peaks), list(narrow)
+
+
+def _narrow(
+    X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: np.ndarray
+) -> list[int]:
+    """Return the suspects and the far labels close to them, if only those confirm each suspect."""
+    far, ordinary = np.union1d(far, suspects), np.setdiff1d(ordinary, suspects)
+    if not 1 < len(far) <= _MOST_NARROW:
+        return []
+    clusters = Balls.around(X, far, [np.isin(np.arange(len(X)), ordinary)] * len(far)).clusters()
+    own = np.isin(clusters, clusters[np.isin(far, suspects)])
+    _, first, sizes = np.unique(clusters[own], return_index=True, return_counts=True)
+    if sizes.min() < 2 or _explained(X, far[own][first], far[~own], ordinary):
+        return []
+    return list(far[own])
 
 
 def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:
@@ -130,8 +153,7 @@ def _explained(X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: n
     rows, role = np.concatenate(parts), np.repeat([0, 1, 2], list(map(len, parts)))
     forest = ExtraTreesRegressor(_TREES, bootstrap=True, oob_score=True, random_state=0)
     # Trees compare in float32, which would lose a small spread around a large centre.
-    points = Scaling.of(points := summaries(X[rows])).apply(points).reshape(len(rows), -1)
-    chance = forest.fit(points, role < 2).oob_prediction_
+    chance = forest.fit(standardised(X[rows]), role < 2).oob_prediction_
     own, others = chance[role == 0], chance[role == 2]
     ranking = mannwhitneyu(own, others, alternative="greater")
     return bool(

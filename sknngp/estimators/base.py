@@ -23,12 +23,14 @@ from sknngp.data.scaling import without_rounding
 from sknngp.estimators.predictor import Predictor, TrainingRows
 from sknngp.estimators.screening import screened, validation_rows
 from sknngp.kernels import Kernel
-from sknngp.models.belief import Member, Task
+from sknngp.models.belief import Belief, Member, Task
 from sknngp.models.beyond import unseen_values
 from sknngp.models.components import Components
+from sknngp.models.doubt import Doubt
 from sknngp.models.interactions import UnseenInteractions
 from sknngp.models.network import Network, TrainedNetwork
 from sknngp.models.network_belief import Inference
+from sknngp.models.peaks import narrow_peaks
 from sknngp.models.process import NetworkProcess
 from sknngp.models.stack import Stack, StackBelief
 from sknngp.models.suspects import Suspects
@@ -117,8 +119,9 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         )
         positions = _weighted_positions(count(X), sample_weight)
         valid = validation_rows(encoder, given, X_val, y_val)
-        (outliers, peaks), valid = screened(given, valid, positions)
-        kept, data = given.without(outliers, whole_rows=not self.takes_missing_targets)
+        (outliers, peaks, narrow), valid = screened(given, valid, positions)
+        narrow &= self._built_in  # The mean of the user's module is its own.
+        kept, data = given.without(outliers | narrow, whole_rows=not self.takes_missing_targets)
         data = data._replace(X=without_rounding(data.X)).weighed_by_noise()
         copies = copy_groups(data.X)
         groups = copies if groups is None else _merged(copies, groups, count(X), positions[kept])
@@ -126,11 +129,17 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         unseen = UnseenInteractions.of(data, copies) if self.calibrate else None
         doubts = Suspects.of(given, outliers), unseen
         rows = TrainingRows(given.X, positions[outliers.any(axis=1)], [d for d in doubts if d])
+        peaks_on = partial(narrow_peaks, given, narrow, outliers | narrow)
         task = Task(data, groups, [], valid, seed, copies, np.flatnonzero(peaks[kept].any(axis=1)))
-        return self._fit_members(encoder, rows, task, device)
+        return self._fit_members(encoder, rows, peaks_on, task, device)
 
     def _fit_members(
-        self, encoder: Encoder, rows: TrainingRows, task: Task, device: torch.device
+        self,
+        encoder: Encoder,
+        rows: TrainingRows,
+        peaks_on: Callable[[Belief], Sequence[Doubt]],
+        task: Task,
+        device: torch.device,
     ) -> Self:
         """Choose the task's folds, fit the stack to it, and keep the result."""
         data, groups, seed = task.data, task.groups, task.seed
@@ -144,7 +153,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
 
         def kept_in(estimator: Self, belief: StackBelief) -> Self:
             whole = components.belief(belief, task) if components else belief
-            more = unseen_values(data, whole) if self.calibrate else []
+            more = [*peaks_on(whole), *(unseen_values(data, whole) if self.calibrate else [])]
             return estimator._keep(encoder, rows._replace(doubts=rows.doubts + more), whole)
 
         def present(belief: StackBelief) -> Predictor:

@@ -15,6 +15,7 @@ from sknngp.data.rows import Rows, count
 from sknngp.models.belief import Moments
 from sknngp.models.components import ComponentBelief
 from sknngp.models.doubt import Doubt
+from sknngp.models.peaks import NarrowPeak
 from sknngp.models.quantiles import ErrorDistribution
 from sknngp.models.stack import StackBelief
 from sknngp.models.unknowns import unknown_variance
@@ -65,7 +66,7 @@ class Predictor(RegressorMixin, BaseEstimator):
             return self._mean_and_covariance(X)
         if not return_std:
             X = self._rows(X)
-            return _result(self.belief_.mean(X))
+            return _result(self.belief_.mean(X) + sum(doubt.mean(X) for doubt in self.doubts_))
         mean, epistemic, aleatoric = self._moments(X)
         return _result(mean), _result(np.sqrt(epistemic + aleatoric))
 
@@ -160,7 +161,8 @@ class Predictor(RegressorMixin, BaseEstimator):
         X = self._rows(X)
         if anchors is not None:
             anchors = self._rows(anchors) if count(anchors) else X[:0]
-        return _result(self.belief_.posterior_variance(X, anchors))
+        on_peaks = sum(peak.variance(X) for peak in self._peaks) if anchors is None else 0
+        return _result(self.belief_.posterior_variance(X, anchors) + on_peaks)
 
     def kernel_features(self, X: Rows) -> np.ndarray:
         """Return the network's φ(x), in the target's units: its kernel is k(x, x') = φ(x)·φ(x').
@@ -183,7 +185,11 @@ class Predictor(RegressorMixin, BaseEstimator):
         """The RMSE on held-out rows in the target's units, or NaN if none were held out."""
         check_is_fitted(self)
         held, n_targets = self.belief_.held_out, self.encoder_.layout.n_targets
-        return _per_target(np.full(n_targets, np.nan) if held is None else held.rmse)
+        if held is None:
+            return _per_target(np.full(n_targets, np.nan))
+        # Held out, a narrow peak would be missed by its whole height.
+        missed = sum(peak.stds[0] ** 2 for peak in self._peaks) / len(self.X_train_)
+        return _per_target(np.hypot(held.rmse, np.sqrt(missed)))
 
     @property
     def jitter_(self) -> Any:
@@ -206,6 +212,10 @@ class Predictor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.belief_.stack.network.history
 
+    @property
+    def _peaks(self) -> list[NarrowPeak]:
+        return [doubt for doubt in self.doubts_ if isinstance(doubt, NarrowPeak)]
+
     def _keep(
         self, encoder: Encoder, rows: TrainingRows, belief: StackBelief | ComponentBelief
     ) -> Self:
@@ -227,7 +237,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         epistemic += unknown_variance(self.belief_, encoded, mean, self.X_train_)
         for doubt in self.doubts_ if doubts else ():
             epistemic += doubt.variance(encoded.rows)
-        return Moments(mean, epistemic, noise)
+        return Moments(mean + sum(d.mean(encoded.rows) for d in self.doubts_), epistemic, noise)
 
     def _mean_and_covariance(self, X: Rows) -> tuple[np.ndarray, np.ndarray]:
         n_rows = (rows := self._rows(X)).shape[0]

@@ -32,23 +32,24 @@ def validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) ->
 def screened(
     data: Labelled, valid: Labelled | None, positions: np.ndarray
 ) -> tuple[FarLabels, Labelled | None]:
-    """Return the outliers and peaks among the training labels, and `valid` without its outliers.
+    """Return the far training labels, and `valid` without its outliers and narrow peaks.
 
     `positions` are those of the training rows in the user's X, for the warning.
     """
     if valid is None:
-        (outliers, peaks), named = far_labels(data.X, data.y), []
+        far, named = far_labels(data.X, data.y), []
     else:
         both = far_labels(np.concatenate([data.X, valid.X]), np.vstack([data.y, valid.y]))
-        (outliers, held), peaks = np.split(both.outliers, [len(data.y)]), both.peaks[: len(data.y)]
-        if held.any(axis=1).all():
+        far = FarLabels(*(mask[: len(data.y)] for mask in both))
+        held, on_peak = both.outliers[len(data.y) :], both.narrow[len(data.y) :] & far.narrow.any()
+        if (gone := (held | on_peak).any(axis=1)).all():
             raise ValueError("Every label in y_val lies far outside the range of y.")
         named = [f"{value:g} in y_val" for value in _worst(valid.y, held)]
-        valid = valid.take(np.flatnonzero(~held.any(axis=1)))
-    pairs = zip(positions[outliers.any(axis=1)], _worst(data.y, outliers), strict=True)
+        valid = valid.take(np.flatnonzero(~gone))
+    pairs = zip(positions[far.outliers.any(axis=1)], _worst(data.y, far.outliers), strict=True)
     if named := [f"{value:g} at position {position}" for position, value in pairs] + named:
         warnings.warn(OutlierWarning.of(named), stacklevel=3)
-    return FarLabels(outliers, peaks), valid
+    return far, valid
 
 
 def _worst(y: np.ndarray, outliers: np.ndarray) -> np.ndarray:

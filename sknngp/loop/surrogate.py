@@ -28,6 +28,7 @@ from sknngp.loop.records import (
 )
 from sknngp.loop.rehearsal import takes_words
 from sknngp.loop.standings import best_record, standings
+from sknngp.models.suspects import Suspects
 from sknngp.selection import BatchQuery
 from sknngp.selection.goals.optimum import Optimum
 from sknngp.selection.goals.targets import Targets
@@ -161,7 +162,8 @@ class Surrogate:
         if isinstance(model := inside.model, BaseRegressor) and not inside.frozen:
             self._outliers, self._outlier_rows = model.outliers_, rows[model.outliers_]
             recent = (state.labels_since(rows[n]) < self.query.batch_size for n in model.outliers_)
-            self._awaits_probe = inside.suspects is not None and any(recent)
+            lone = any(isinstance(doubt, Suspects) and doubt.lone.any() for doubt in model.doubts_)
+            self._awaits_probe = lone and any(recent)
             places = [state.place_of(rows[n]) for n in model.outliers_]
             pairs = zip(y[model.outliers_], places, strict=True)
             if named := [f"{label} at {place}" for label, place in pairs]:

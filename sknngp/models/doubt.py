@@ -1,4 +1,4 @@
-"""Variance that no held-out error can show, because no believed label bears on it."""
+"""What no held-out error can show, because no label that the members learn from bears on it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -21,6 +21,10 @@ class Doubt(ABC):
     def shapes(self, X: np.ndarray) -> np.ndarray:
         """Return the value of each shape, as (n_rows, n_shapes)."""
 
+    def mean(self, X: Any) -> np.ndarray | float:
+        """Return what to add to the mean, of shape (n_rows, n_targets)."""
+        return 0.0
+
     def variance(self, X: Any) -> np.ndarray:
         """Return the variance to add, of shape (n_rows, n_targets)."""
         return np.vstack([shapes**2 @ self.stds**2 for shapes in self._chunks(X)])
@@ -36,5 +40,8 @@ class Doubt(ABC):
         return np.concatenate([np.tensordot(shapes, heights, 1) for shapes in self._chunks(X)])
 
     def _chunks(self, X: Any) -> Iterator[np.ndarray]:
+        return map(self.shapes, self._dense_chunks(X))
+
+    def _dense_chunks(self, X: Any) -> Iterator[np.ndarray]:
         size = min(1024, rows_in_memory(32 * (width(X) + len(self.stds))))
-        return (self.shapes(dense(X[rows])) for rows in slices(X.shape[0], size))
+        return (dense(X[rows]) for rows in slices(X.shape[0], size))

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from sknngp.data.objects import summaries
-from sknngp.data.scaling import Scaling
+from sknngp.data.nearness import standardised
 from sknngp.models.belief import Task
 
 # Of so many shuffles of the labels, this share count as lucky.
@@ -65,8 +64,7 @@ def _by_neighbours(X: np.ndarray, labels: pd.DataFrame, rng: np.random.Generator
     """
     centred = labels.y - labels.y.mean()
     rows = centred.abs().nlargest(_NEIGHBOUR_ROWS).index.to_numpy()
-    y, points = centred[rows].to_numpy(), summaries(X[rows])
-    points = Scaling.of(points).apply(points).reshape(len(rows), -1)
+    y, points = centred[rows].to_numpy(), standardised(X[rows])
     distances, nearest = (a[:, 0] for a in NearestNeighbors(n_neighbors=1).fit(points).kneighbors())
     weight = 1 / pd.Series(distances).rank().to_numpy()
     shuffles = rng.permuted(np.tile(y, (_SHUFFLES, 1)), axis=1)

@@ -90,7 +90,8 @@ class _Belief(Forecast):
 
     def _with_doubts(self, X: np.ndarray, moments: Moments) -> Moments:
         more = [part.variance(X) for part in self._parts]
-        return moments._replace(epistemic=moments.epistemic + sum(more))
+        mean = moments.mean + sum(doubt.mean(X) for doubt in self.doubts)
+        return Moments(mean, moments.epistemic + sum(more), moments.noise)
 
     @property
     def _parts(self) -> list[Doubt | UnseenCategories]:

@@ -24,7 +24,7 @@ from sknngp.selection.rules import (
     Rule,
     VarianceReduction,
 )
-from sknngp.selection.rules.probing import Probing
+from sknngp.selection.rules.probing import Probing, probes_of
 from sknngp.selection.rules.shortlisted import Shortlisted
 from sknngp.selection.rules.vetted import Vetted
 from sknngp.selection.strategies import Strategy, as_goal, check_strategy, rule_class
@@ -154,8 +154,8 @@ def make_rule(
             return kind(problem)
         if (joint := inside.joint) is not None:
             build = partial(_on_shortlist, kind, joint, inside.trained or known)
-    suspects = inside.suspects
-    return build(problem) if suspects is None else Probing(problem, build, suspects)
+    probes = probes_of(inside, for_goal=goal is not None)
+    return Probing(problem, build, probes) if probes else build(problem)
 
 
 def _on_shortlist(

@@ -26,7 +26,6 @@ from sknngp.data.rows import (
     width,
 )
 from sknngp.estimators.base import BaseRegressor
-from sknngp.models.suspects import Suspects
 from sknngp.selection.joint import CovarianceSource, Joint, StackProcesses
 from sknngp.selection.sources import EnsembleSource, FeatureSource, NetworkSource, Source
 
@@ -146,16 +145,6 @@ class Unwrapped:
             stack = self.model.belief_.stack
             return StackProcesses.guarding(stack, source, len(self.model.X_train_))
         return source if isinstance(source, Joint) else None
-
-    @property
-    def suspects(self) -> np.ndarray | None:
-        """The inputs of rows whose label was set aside but might be true, if there are any."""
-        source = self.preprocessor.source
-        if isinstance(source, NetworkSource):
-            for doubt in self.model.doubts_:
-                if isinstance(doubt, Suspects) and doubt.lone.any():
-                    return source.encode_checked(doubt.X[doubt.lone])
-        return None
 
     def labelled(self, more: Rows | None = None) -> list[np.ndarray]:
         """Return the inputs of the training rows, and of other rows known to have labels."""

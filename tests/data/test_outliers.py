@@ -134,4 +134,13 @@ def test_a_copy_confirms_a_peak_unless_most_rows_are_copied():
         (once * 2 + [7], [], [7, 87, 160]),
     ]:
         far = far_labels(X[rows], y[rows, None])
-        assert [np.flatnonzero(mask).tolist() for mask in far] == [outliers, peaks]
+        assert [np.flatnonzero(mask).tolist() for mask in far] == [outliers, peaks, peaks]
+
+
+def test_a_peak_that_other_rows_explain_is_not_narrow():
+    X, y = cube(200, 3)
+    X = np.repeat(X, 2, axis=0)
+    y = np.repeat(y, 2) + 100 * (X[:, 2] > 0.95) + np.random.default_rng(0).normal(0, 0.1, 400)
+    far = far_labels(X, y[:, None])
+    assert far.peaks.sum() == np.sum(X[:, 2] > 0.95)
+    assert not far.narrow.any()

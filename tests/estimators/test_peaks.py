@@ -1,0 +1,90 @@
+"""A narrow peak that a second label has confirmed is learned, and leaves the rest as it was."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+
+from sknngp import Maximize, select_batch
+from sknngp.metrics import interval_coverage
+from tests.helpers import WITH_STACK, stacked
+
+RNG = np.random.default_rng(0)
+X, POOL = RNG.random((60, 3)), RNG.random((400, 3))
+FAR = POOL[np.linalg.norm(POOL - X[5], axis=1) > 0.3]
+NEAR = X[5] + 0.04 * RNG.normal(size=(100, 3))
+
+
+def background(X):
+    return 50 + 10 * np.sin(3 * X[:, 0]) + 8 * X[:, 1] ** 2 + 5 * X[:, 2]
+
+
+def peaked(rows, height=300):
+    return background(rows) + height * np.exp(-((rows - X[5]) ** 2).sum(axis=1) / (2 * 0.03**2))
+
+
+@pytest.fixture(scope="module", params=[0, 0.01, 0.025])
+def rows(request):
+    return np.vstack([X, X[5] + request.param])
+
+
+@pytest.fixture(scope="module")
+def model(rows):
+    return stacked().fit(rows, peaked(rows))
+
+
+def test_the_labels_are_met_and_the_flanks_are_in_doubt(model, rows):
+    mean, std = model.predict(rows[[5, 60]], return_std=True)
+    assert_allclose([mean, model.predict(rows[[5, 60]])], [peaked(rows[[5, 60]])] * 2, rtol=1e-5)
+    assert std.max() < 1
+    assert interval_coverage(peaked(NEAR), *model.predict(NEAR, return_std=True)) > 0.9
+    assert np.median(model.posterior_variance(NEAR)) > 50**2
+    assert model.cv_rmse_ > 30
+    assert not model.outliers_.size
+
+
+def test_elsewhere_it_is_the_model_of_the_other_labels(model):
+    others = np.delete(X, 5, axis=0)
+    plain = stacked().fit(others, peaked(others))
+    assert_allclose(model.predict(FAR, return_std=True), plain.predict(FAR, return_std=True))
+
+
+def test_it_is_a_gaussian_process_in_a_window(model, rows):
+    others = np.delete(X, 5, axis=0)
+    plain, own = stacked().fit(others, peaked(others)), np.unique(rows[[5, 60]], axis=0)
+    heights, scale = peaked(own) - plain.predict(own), rows.std(axis=0)
+    radii = cdist(own / scale, others / scale).min(axis=1)
+    distances = cdist(NEAR / scale, own / scale)
+    window = np.maximum(1 - (distances / radii) ** 2, 0).max(axis=1)
+    k, K = (np.exp(-2 * d / radii.mean()) for d in (distances, cdist(own / scale, own / scale)))
+    left = 1 - np.diag(k @ np.linalg.solve(K, k.T))
+    mean, std = plain.predict(NEAR, return_std=True)
+    expected = [
+        mean + window * (k @ np.linalg.solve(K, heights)),
+        np.sqrt(std**2 + (heights.max() * window) ** 2 * left),
+    ]
+    assert_allclose(model.predict(NEAR, return_std=True), expected, rtol=1e-5)
+    assert_allclose(model.sample_y(NEAR, 4000).mean(axis=1), expected[0], atol=15)
+
+
+def test_selection_maps_it_and_a_goal_climbs_it(model):
+    pool = np.vstack([NEAR, FAR])
+    first = select_batch(model, pool, 4, random_state=0)[0]
+    assert first == model.predict(pool, return_std=True)[1].argmax()
+    assert select_batch(model, pool, 1, Maximize(), random_state=0)[0] < len(NEAR)
+
+
+@pytest.mark.parametrize("name", ["stack", "linear-exact"])
+def test_each_target_has_its_own_peaks_and_repeats_show_their_noise(name):
+    rows = np.vstack([X, X[5]])
+    y = np.c_[peaked(rows, -300), background(rows)]
+    y[[5, 60], 0] += [-10, 10]
+    mean, std = WITH_STACK[name](max_steps=200).fit(rows, y).predict(X[[5]], return_std=True)
+    assert_allclose(mean[0], y[[5, 60]].mean(axis=0), atol=2)
+    assert 7 < std[0, 0] < 20
+    assert std[0, 1] < 3
+
+
+def test_a_slip_in_rows_that_were_pasted_twice_does_not_spoil_the_rest():
+    y, twice = background(X) * np.where(np.arange(60) == 5, 10, 1), np.r_[:60, :15]
+    assert_allclose(stacked().fit(X[twice], y[twice]).predict(FAR), background(FAR), atol=0.1)
