@@ -145,7 +145,7 @@ SWITCHES = {
     "shift of columns near zero": ("unit cube", {"kriging.warps.PowerFamily.of": unshifted}),
     "constant member": ("noise", {"models.weights.trust_over": lambda *_: 1.0}),
     "calibration by the harder rows": ("clumps", {"models.calibration._shortfall": lambda *_: 1}),
-    "agreeing labels": ("peak", {"models.weights.repeatability": lambda _: [0]}),
+    "narrow peaks apart": ("peak", {"data.outliers._narrow": lambda *_: []}),
     "offset of a group": ("groups", {"models.calibration._OFFSET_SHARES": np.zeros(1)}),
     "rein on the network": ("tables, outside", {"models.rein.Rein.__call__": lambda _, m, *__: m}),
     "wider std in holes": ("holes", {"data.extent._REACH": np.inf}),

@@ -62,6 +62,16 @@ def test_many_repeats_show_the_share_that_is_no_noise():
     assert repeated(y, groups) == pytest.approx(0.8, abs=0.06)
 
 
+def test_a_copy_shows_nothing_unless_it_has_confirmed_a_peak():
+    rng, rows = np.random.default_rng(0), np.r_[0, :80]
+    X, y = rng.normal(size=(80, 3))[rows], np.r_[60, rng.normal(size=79)][rows, None]
+    copied, confirmed = (
+        repeatability(Task(Labelled(X, y), rows, [], peaks=peaks))[0] for peaks in ([], [0, 1])
+    )
+    assert copied == 0
+    assert confirmed > 0.95
+
+
 @pytest.mark.parametrize("n_rows", [30, 3000])
 def test_huge_labels_show_a_peak_only_if_their_rows_are_neighbours(n_rows):
     rng = np.random.default_rng(0)
