@@ -1,5 +1,6 @@
 """Distances between rows of any kind, in units of the labelled rows' spread."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,7 +27,7 @@ class Balls:
     radii: np.ndarray
 
     @classmethod
-    def around(cls, X: np.ndarray, rows: np.ndarray, others: list[np.ndarray]) -> Self:
+    def around(cls, X: np.ndarray, rows: np.ndarray, others: Iterable[np.ndarray]) -> Self:
         """`rows` are positions in X, and `others` holds for each a mask of the rows that end it."""
         points = standardised(X, scaling := Scaling.of(summaries(X)))
         pairs = zip(rows, others, strict=True)

@@ -11,7 +11,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sknngp.data.codes import missing_codes
 from sknngp.data.labelled import MOST_SEPARATE_TARGETS
 from sknngp.data.nearness import Balls, standardised
-from sknngp.data.rows import mix, row_keys, thinned
+from sknngp.data.rows import labelled_keys, thinned
 
 # A gap is gross if the label beyond it is at least this many times as far out as the one before.
 _GAP = 3.0
@@ -65,7 +65,7 @@ def far_labels(X: np.ndarray, y: np.ndarray) -> FarLabels:
         sides = [(slice(None), _deviations(y))]
     else:
         sides = [(slice(t, t + 1), sign * y[:, t]) for t in range(y.shape[1]) for sign in (1, -1)]
-    entries = pd.factorize(mix(row_keys(X)) ^ row_keys(y))[0]
+    entries = pd.factorize(labelled_keys(X, y))[0]
     counted = _without_routine_copies(entries)
     for targets, labels in sides:
         for mask, rows in zip(masks, _too_large(X, np.where(counted, labels, np.nan)), strict=True):

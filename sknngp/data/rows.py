@@ -147,6 +147,11 @@ def row_keys(values: np.ndarray) -> np.ndarray:
     return keys
 
 
+def labelled_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return one key per row, which is equal only if both the inputs and the labels are."""
+    return np.asarray(mix(row_keys(X)) ^ row_keys(y))
+
+
 def dense_chunks(X: Any) -> Iterator[np.ndarray]:
     """Yield a table's rows as dense arrays, in runs of which several copies fit in memory."""
     size = min(1024, rows_in_memory(32 * X.shape[1]))

@@ -8,7 +8,7 @@ import numpy as np
 from sknngp.data.encoder import Encoder
 from sknngp.data.labelled import Labelled
 from sknngp.data.outliers import FarLabels, OutlierWarning, far_labels
-from sknngp.data.rows import Rows, is_records, mix, row_keys
+from sknngp.data.rows import Rows, is_records, labelled_keys
 
 
 def validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) -> Labelled | None:
@@ -19,7 +19,7 @@ def validation_rows(encoder: Encoder, data: Labelled, X: Rows | None, y: Any) ->
         return None
     valid = encoder.labelled(X, y, "y_val")
     _check_alike(data.X, valid.X)
-    new, old = (mix(row_keys(part.X)) ^ row_keys(part.y) for part in (valid, data))
+    new, old = (labelled_keys(part.X, part.y) for part in (valid, data))
     seen = np.isin(new, old)
     if seen.mean() > 0.5:
         raise ValueError(

@@ -37,7 +37,7 @@ class Suspects(Doubt):
         _, value, counts = np.unique(row_keys(heights), return_inverse=True, return_counts=True)
         kept = np.argsort(counts[value], kind="stable")[:_MOST_ROWS]
         labels = data.measured & ~outliers
-        believed = [labels[:, outliers[row]].any(axis=1) for row in rows[kept]]
+        believed = (labels[:, outliers[row]].any(axis=1) for row in rows[kept])
         balls = Balls.around(data.X, rows[kept], believed)
         if not (in_doubt := balls.radii > 0).any():
             return None
