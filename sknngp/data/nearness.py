@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from sknngp.data.objects import summaries
@@ -38,21 +37,7 @@ class Balls:
         """Return some of the balls."""
         return type(self)(self.X[some], self.scaling, self.radii[some])
 
-    def distances(self, X: np.ndarray) -> np.ndarray:
-        """Return the distance from each row to each centre."""
-        return cdist(standardised(X, self.scaling), standardised(self.X, self.scaling))
-
     def windows(self, X: np.ndarray) -> np.ndarray:
         """Return 1 − (distance / radius)², or 0, for each row and ball."""
-        return np.asarray(np.maximum(1 - (self.distances(X) / self.radii) ** 2, 0))
-
-    def clusters(self) -> np.ndarray:
-        """Return a number for each ball, shared by those within half a radius of each other."""
-        return self._linked(np.minimum.outer(self.radii, self.radii) / 2)
-
-    def regions(self) -> np.ndarray:
-        """Return a number for each ball, shared by any whose centre it holds."""
-        return self._linked(self.radii)
-
-    def _linked(self, reach: np.ndarray) -> np.ndarray:
-        return np.asarray(connected_components(self.distances(self.X) < reach, directed=False)[1])
+        distances = cdist(standardised(X, self.scaling), standardised(self.X, self.scaling))
+        return np.asarray(np.maximum(1 - (distances / self.radii) ** 2, 0))

@@ -9,8 +9,9 @@ from scipy.stats import f, mannwhitneyu
 from sklearn.ensemble import ExtraTreesRegressor
 
 from sknngp.data.codes import missing_codes
+from sknngp.data.crowds import Crowd, crowds, fence, usual_spacing
 from sknngp.data.labelled import MOST_SEPARATE_TARGETS
-from sknngp.data.nearness import Balls, standardised
+from sknngp.data.nearness import standardised
 from sknngp.data.rows import labelled_keys, thinned
 
 # A gap is gross if the label beyond it is at least this many times as far out as the one before.
@@ -21,14 +22,10 @@ _SIGNIFICANCE, _MOST_SIGNIFICANCE = 2e-3, 0.1
 _MOST_SHARE = 0.2
 # The weight of a tail is estimated from a quarter of the labels, but at least and at most so many.
 _SPACINGS = (3, 10)
-# Tukey's fence for "far out", in interquartile ranges beyond the quartile.
-_FENCE = 3.0
 # The inputs explain far labels if a forest ranks their rows above this share of the ordinary
 # ones, or above chance with this p-value.
 _SEPARATION, _CHANCE = 0.98, 1e-4
 _FOREST_ROWS, _TREES = 2000, 200
-# With more far labels than this, none is taken for a narrow peak.
-_MOST_NARROW = 256
 _EXAMPLES = 5
 
 
@@ -47,31 +44,43 @@ class OutlierWarning(UserWarning):
 
 
 class FarLabels(NamedTuple):
-    """The labels far beyond the rest, as masks shaped like y."""
+    """The labels far beyond the rest, as arrays shaped like y."""
 
     outliers: np.ndarray
     """Codes, and labels with none like them nearby."""
     peaks: np.ndarray
     """Those that the inputs explain, or that a second label confirms."""
     narrow: np.ndarray
-    """The labels on those peaks that nothing but their own close neighbours confirms."""
+    """A positive number for each peak that only its own crowd confirms, on its flanks too."""
 
 
 def far_labels(X: np.ndarray, y: np.ndarray) -> FarLabels:
     """Tell gross outliers from true peaks. A curve or a field is judged as a whole."""
     y = np.where(codes := missing_codes(y), np.nan, y)
-    masks = np.zeros((3, *y.shape), dtype=bool)
+    found = np.zeros((3, *y.shape), dtype=int)
     if y.shape[1] > MOST_SEPARATE_TARGETS:
         sides = [(slice(None), _deviations(y))]
     else:
         sides = [(slice(t, t + 1), sign * y[:, t]) for t in range(y.shape[1]) for sign in (1, -1)]
     entries = pd.factorize(labelled_keys(X, y))[0]
-    counted = _without_routine_copies(entries)
+    counted, points = _without_routine_copies(entries), standardised(X)
+    spacing, n_narrow = usual_spacing(points), 0
+    outliers, peaks, narrow = found
+
+    def mark(marks: np.ndarray, rows: np.ndarray | list[int], targets: slice, value: int) -> None:
+        own = marks[:, targets]
+        own[np.isin(entries, entries[rows])[:, None] & (own == 0)] = value
+
     for targets, labels in sides:
-        for mask, rows in zip(masks, _too_large(X, np.where(counted, labels, np.nan)), strict=True):
-            mask[np.isin(entries, entries[rows]), targets] = True
-    outliers, peaks, narrow = masks & ~np.isnan(y)
-    return FarLabels(codes | outliers, peaks, narrow)
+        labels = np.where(counted, labels, np.nan)
+        for crowd in _narrow(points, labels, spacing):
+            mark(peaks, crowd.far, targets, 1)
+            mark(narrow, crowd.rows, targets, n_narrow := n_narrow + 1)
+            labels[crowd.rows] = np.nan
+        for suspects, explained in _suspects(points, labels):
+            mark(peaks if explained else outliers, suspects, targets, 1)
+    found *= ~np.isnan(y)
+    return FarLabels(codes | (outliers > 0), peaks > 0, np.where(outliers, 0, narrow))
 
 
 def _without_routine_copies(entries: np.ndarray) -> np.ndarray:
@@ -91,33 +100,30 @@ def _deviations(y: np.ndarray) -> np.ndarray:
     return np.fmax.reduce(np.abs(y - median) / np.where(scale > 0, scale, np.inf), axis=1)
 
 
-def _too_large(X: np.ndarray, labels: np.ndarray) -> tuple[list[int], list[int], list[int]]:
-    """Return the positions of the labels far above the rest, of each kind in `FarLabels`."""
+def _suspects(points: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, bool]]:
+    """Yield each set of like labels far above the rest, and whether the inputs explain it."""
     rows = np.flatnonzero(~np.isnan(labels))
-    low, high = np.quantile(labels[rows], [0.25, 0.75])
-    distance = labels[rows] - low
-    is_far = distance > (1 + _FENCE) * (high - low)
-    far, ordinary = rows[is_far], rows[~is_far]
-    outliers, peaks, narrow = set[int](), set[int](), set[int]()
-    for suspects in (rows[each] for each in _beyond_a_gap(distance)):
-        narrow.update(own := _narrow(X, suspects, far, ordinary))
-        (peaks if own or _explained(X, suspects, far, ordinary) else outliers).update(suspects)
-    return list(outliers - narrow), list(peaks), list(narrow)
+    is_far = labels[rows] > fence(labels[rows])
+    for each in _beyond_a_gap(labels[rows] - np.quantile(labels[rows], 0.25)):
+        yield rows[each], _explained(points, rows[each], rows[is_far], rows[~is_far])
 
 
-def _narrow(
-    X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: np.ndarray
-) -> list[int]:
-    """Return the suspects and the far labels close to them, if only those confirm each suspect."""
-    far, ordinary = np.union1d(far, suspects), np.setdiff1d(ordinary, suspects)
-    if not 1 < len(far) <= _MOST_NARROW:
+def _narrow(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crowd]:
+    """Return the crowds whose summit would be an outlier, if it stood for them all."""
+    by_summit = {crowd.far[0]: crowd for crowd in crowds(points, labels, spacing)}
+    if not by_summit:
         return []
-    clusters = Balls.around(X, far, [np.isin(np.arange(len(X)), ordinary)] * len(far)).clusters()
-    own = np.isin(clusters, clusters[np.isin(far, suspects)])
-    _, first, sizes = np.unique(clusters[own], return_index=True, return_counts=True)
-    if sizes.min() < 2 or _explained(X, far[own][first], far[~own], ordinary):
-        return []
-    return list(far[own])
+    summits, narrow = labels.copy(), []
+    for crowd in by_summit.values():
+        summits[crowd.rows[1:]] = np.nan
+    for suspects, explained in _suspects(points, summits):
+        own = [by_summit[row] for row in suspects if row in by_summit]
+        others = np.setdiff1d(np.flatnonzero(~np.isnan(summits)), suspects)
+        own = [each for each in own if each.tight or _explained(points, each.far, each.far, others)]
+        # Among many mistakes, a few lie side by side by chance.
+        if not explained and 2 * len(own) >= len(suspects):
+            narrow += own
+    return narrow
 
 
 def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:
@@ -141,10 +147,12 @@ def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:
             return
 
 
-def _explained(X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: np.ndarray) -> bool:
+def _explained(
+    points: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: np.ndarray
+) -> bool:
     """Say whether the suspects lie where other labels are far out too, as on a true peak.
 
-    The arguments are positions in X. Each row is judged by the trees that have not seen it.
+    The arguments are positions in `points`. Each row is judged by the trees that have not seen it.
     """
     far, ordinary = np.setdiff1d(far, suspects), np.setdiff1d(ordinary, suspects)
     if len(suspects) + len(far) < 2:
@@ -152,8 +160,7 @@ def _explained(X: np.ndarray, suspects: np.ndarray, far: np.ndarray, ordinary: n
     parts = [rows[thinned(max(len(rows), 1), _FOREST_ROWS)] for rows in (suspects, far, ordinary)]
     rows, role = np.concatenate(parts), np.repeat([0, 1, 2], list(map(len, parts)))
     forest = ExtraTreesRegressor(_TREES, bootstrap=True, oob_score=True, random_state=0)
-    # Trees compare in float32, which would lose a small spread around a large centre.
-    chance = forest.fit(standardised(X[rows]), role < 2).oob_prediction_
+    chance = forest.fit(points[rows], role < 2).oob_prediction_
     own, others = chance[role == 0], chance[role == 2]
     ranking = mannwhitneyu(own, others, alternative="greater")
     return bool(

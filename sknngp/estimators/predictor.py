@@ -65,8 +65,7 @@ class Predictor(RegressorMixin, BaseEstimator):
         if return_cov:
             return self._mean_and_covariance(X)
         if not return_std:
-            X = self._rows(X)
-            return _result(self.belief_.mean(X) + sum(doubt.mean(X) for doubt in self.doubts_))
+            return _result(self._mean(self._rows(X)))
         mean, epistemic, aleatoric = self._moments(X)
         return _result(mean), _result(np.sqrt(epistemic + aleatoric))
 
@@ -230,14 +229,19 @@ class Predictor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.encoder_.rows(X)
 
+    def _mean(self, rows: Any) -> np.ndarray:
+        return np.asarray(self.belief_.mean(rows) + sum(doubt.mean(rows) for doubt in self.doubts_))
+
     def _moments(self, X: Rows, doubts: bool = True) -> Moments:
         check_is_fitted(self)
         encoded = self.encoder_.encoded(X)
         mean, epistemic, noise = self.belief_.moments(encoded.rows)
-        epistemic += unknown_variance(self.belief_, encoded, mean, self.X_train_)
+        epistemic += unknown_variance(self._mean, encoded, self.X_train_, self.belief_.spread)
         for doubt in self.doubts_ if doubts else ():
+            mean = mean + doubt.mean(encoded.rows)
             epistemic += doubt.variance(encoded.rows)
-        return Moments(mean + sum(d.mean(encoded.rows) for d in self.doubts_), epistemic, noise)
+            noise = noise + doubt.noise(encoded.rows)
+        return Moments(mean, epistemic, noise)
 
     def _mean_and_covariance(self, X: Rows) -> tuple[np.ndarray, np.ndarray]:
         n_rows = (rows := self._rows(X)).shape[0]

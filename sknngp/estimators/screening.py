@@ -40,8 +40,11 @@ def screened(
         far, named = far_labels(data.X, data.y), []
     else:
         both = far_labels(np.concatenate([data.X, valid.X]), np.vstack([data.y, valid.y]))
-        far = FarLabels(*(mask[: len(data.y)] for mask in both))
-        held, on_peak = both.outliers[len(data.y) :], both.narrow[len(data.y) :] & far.narrow.any()
+        # A peak that only the validation rows have is one that the model has missed.
+        learned = np.isin(both.narrow, (both.narrow * both.peaks)[: len(data.y)])
+        both = both._replace(narrow=both.narrow * learned)
+        far = FarLabels(*(part[: len(data.y)] for part in both))
+        held, on_peak = both.outliers[len(data.y) :], both.narrow[len(data.y) :] > 0
         if (gone := (held | on_peak).any(axis=1)).all():
             raise ValueError("Every label in y_val lies far outside the range of y.")
         named = [f"{value:g} in y_val" for value in _worst(valid.y, held)]

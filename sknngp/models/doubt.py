@@ -25,6 +25,10 @@ class Doubt(ABC):
         """Return what to add to the mean, of shape (n_rows, n_targets)."""
         return 0.0
 
+    def noise(self, X: Any) -> np.ndarray | float:
+        """Return what to add to the variance of the noise, of shape (n_rows, n_targets)."""
+        return 0.0
+
     def variance(self, X: Any) -> np.ndarray:
         """Return the variance to add, of shape (n_rows, n_targets)."""
         return np.vstack([shapes**2 @ self.stds**2 for shapes in self._chunks(X)])

@@ -6,73 +6,122 @@ from typing import Any, Self
 import numpy as np
 
 from sknngp.data.labelled import Labelled
-from sknngp.data.nearness import Balls
-from sknngp.models.belief import Belief
+from sknngp.data.nearness import standardised
+from sknngp.data.objects import summaries
+from sknngp.data.rows import dense, labelled_keys
+from sknngp.data.scaling import Scaling
+from sknngp.kriging.local import LocalProcess
+from sknngp.models.belief import Belief, Moments
 from sknngp.models.doubt import Doubt
+from sknngp.models.sampling import sample
 
-# As a share of the peak's height squared. It keeps copies of a row from making K singular.
-_NUGGET = 1e-8
+# A label as high as the summit lies at least this share of its distance inside the peak's ball.
+_MARGIN = 0.25
+# The ball holds at most so many rows besides the peak's own.
+_MOST_OTHERS = 128
 
 
 @dataclass(frozen=True)
 class NarrowPeak(Doubt):
-    """What a few close labels add to a belief that was fitted without them.
+    """What a crowd of labels adds to a belief that was fitted without them.
 
     One length scale for the whole space cannot serve both: it would put false peaks elsewhere. So
-    the peak is a Gaussian process of its own with an exponential kernel, times a window that ends
-    at the nearest ordinary label. `inverse` is K⁻¹, and `heights` are the labels less the belief.
+    the peak is a process of its own, in a ball around its summit that ends at the next label.
+    `stds` holds each target's height.
     """
 
-    balls: Balls
-    heights: np.ndarray
-    inverse: np.ndarray
+    scaling: Scaling
+    centre: np.ndarray
+    radius: float
+    process: LocalProcess
     stds: np.ndarray
 
     @classmethod
-    def of(cls, balls: Balls, heights: np.ndarray, known_noise: np.ndarray) -> Self:
-        """The last two have a line for each ball and a column for each target."""
-        size, kernel = np.abs(heights).max(axis=0), _kernel(balls, balls.X)
-        # Repeats of a row show the noise of a label on the peak.
-        copies = (kernel == 1) / (kernel == 1).sum(axis=1, keepdims=True)
-        noise = np.maximum(2 * (heights - copies @ heights) ** 2, known_noise)
-        nugget = _NUGGET + noise.sum() / len(noise) / max(size @ size, 1e-300)
-        return cls(balls, heights, np.linalg.inv(kernel + nugget * np.eye(len(kernel))), size[None])
+    def of(
+        cls, data: Labelled, own: np.ndarray, belief: Belief, earlier: list["NarrowPeak"]
+    ) -> Self:
+        """`own` is a mask of the peak's labels. Each row of `data` has one of its targets."""
+        targets, is_own = own.any(axis=0), own.any(axis=1)
+
+        def residuals(part: Labelled) -> tuple[np.ndarray, np.ndarray]:
+            mean, epistemic, noise = belief.moments(part.X)
+            known = 0 if part.known_noise is None else part.known_noise
+            left = part.y - mean - sum(peak.mean(part.X) for peak in earlier)
+            variance = epistemic + noise / part.weights[:, None] + known
+            return np.where(targets & part.measured, left, 0), np.where(targets, variance, 0)
+
+        sizes = np.linalg.norm(residuals(data.take(np.flatnonzero(is_own)))[0], axis=1)
+        points = standardised(data.X, scaling := Scaling.of(summaries(data.X)))
+        centre = points[is_own][sizes.argmax()]
+        distances = np.linalg.norm(points - centre, axis=1)
+        margins = 1 + _MARGIN * sizes / max(sizes.max(), 1e-300)
+        beyond = np.sort(distances[distances > distances[is_own].max()])[:_MOST_OTHERS]
+        least = np.max(margins * distances[is_own])
+        radius = beyond[beyond > least].min(initial=beyond[-1]) if len(beyond) else least or 1.0
+        inside = data.take(rows := np.flatnonzero(distances < radius))
+        process = LocalProcess.of(
+            (points[rows] - centre) / radius, *residuals(inside), inside.weights
+        )
+        return cls(scaling, centre, radius, process, process.heights[None])
 
     def mean(self, X: Any) -> np.ndarray:
-        weights = self.inverse @ self.heights
-        return np.vstack(
-            [self._window(x) * _kernel(self.balls, x) @ weights for x in self._dense_chunks(X)]
-        )
+        return self._moments(X).mean
+
+    def variance(self, X: Any) -> np.ndarray:
+        return self._moments(X).epistemic
+
+    def noise(self, X: Any) -> np.ndarray:
+        return self._moments(X).noise
 
     def shapes(self, X: np.ndarray) -> np.ndarray:
         """Return the peak's posterior std over its height, as one column."""
-        k = _kernel(self.balls, X)
-        left = 1 - np.sum(k @ self.inverse * k, axis=1, keepdims=True)
-        return np.asarray(self._window(X) * np.sqrt(np.maximum(left, 0)))
+        variance = self.variance(X).sum(axis=1, keepdims=True)
+        return np.asarray(np.sqrt(variance / max(np.square(self.stds).sum(), 1e-300)))
 
-    def _window(self, X: np.ndarray) -> np.ndarray:
-        return np.asarray(self.balls.windows(X).max(axis=1, keepdims=True))
+    def covariance(self, X: Any, targets: list[int] | slice = slice(None)) -> np.ndarray:
+        return self._between(X, X, targets)
+
+    def sample(self, X: Any, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
+        mean, *variances = self._moments(X)
+        draws = np.zeros((*mean.shape, n_samples))
+        if len(rows := np.flatnonzero(np.any([mean, *variances], axis=(0, 2)))):
+            moments = Moments(mean[rows], *(variance[rows] for variance in variances))
+            draws[rows] = sample(self._between, X[rows], moments, n_samples, rng)
+        return draws
+
+    def _inside(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions of the rows in the ball, and their points in a ball of radius 1."""
+        points = (standardised(dense(X), self.scaling) - self.centre) / self.radius
+        rows = np.flatnonzero(np.linalg.norm(points, axis=1) < 1)
+        return rows, points[rows]
+
+    def _moments(self, X: Any) -> Moments:
+        parts = []
+        for chunk in self._dense_chunks(X):
+            moments, (rows, points) = np.zeros((3, len(chunk), self.stds.size)), self._inside(chunk)
+            if len(rows):
+                moments[:, rows] = self.process.moments(points)
+            parts.append(Moments(*moments))
+        return Moments.joined(parts)
+
+    def _between(self, A: Any, B: Any, targets: list[int] | slice = slice(None)) -> np.ndarray:
+        (rows, a), (columns, b) = self._inside(A), self._inside(B)
+        covariance = np.zeros((self.stds[0, targets].size, A.shape[0], B.shape[0]))
+        if len(rows) and len(columns):
+            covariance[:, rows[:, None], columns] = self.process.covariance(a, b, targets)
+        return covariance
 
 
 def narrow_peaks(
-    data: Labelled, labels: np.ndarray, aside: np.ndarray, belief: Belief
+    data: Labelled, numbers: np.ndarray, outliers: np.ndarray, belief: Belief
 ) -> list[NarrowPeak]:
-    """Return the peaks of the mask `labels`. `aside` masks all the labels that the belief lacks."""
+    """Return a peak for each of the positive `numbers`, which are shaped like the labels."""
     peaks: list[NarrowPeak] = []
-    if not labels.any():
-        return peaks
-    known = np.zeros_like(data.y) if data.known_noise is None else data.known_noise
-    patterns, pattern = np.unique(labels.T, axis=0, return_inverse=True)
-    for number in np.flatnonzero(patterns.any(axis=1)):
-        rows, targets = np.flatnonzero(patterns[number]), pattern.ravel() == number
-        ordinary = (data.measured & ~aside)[:, targets].any(axis=1)
-        balls = Balls.around(data.X, rows, [ordinary] * len(rows))
-        heights = np.where(targets, data.y[rows] - belief.mean(balls.X), 0)
-        regions, noise = balls.regions(), np.where(targets, known[rows], 0)
-        for own in regions == np.unique(regions)[:, None]:
-            peaks.append(NarrowPeak.of(balls.take(own), heights[own], noise[own]))
+    for number in np.unique(numbers[numbers > 0]):
+        targets = (numbers == number).any(axis=0)
+        rows = np.flatnonzero((data.measured & ~outliers)[:, targets].any(axis=1))
+        # A copy with the very same label would prove that there is no noise.
+        keys = labelled_keys(data.X[rows], data.y[rows][:, targets])
+        rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
+        peaks.append(NarrowPeak.of(data.take(rows), numbers[rows] == number, belief, peaks))
     return peaks
-
-
-def _kernel(balls: Balls, X: np.ndarray) -> np.ndarray:
-    return np.asarray(np.exp(-2 * balls.distances(X) / balls.radii.mean()))

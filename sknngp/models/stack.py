@@ -89,7 +89,7 @@ class StackBelief(Belief):
         self, X: Any, moments: Moments, n_samples: int, rng: np.random.RandomState
     ) -> np.ndarray:
         """Return joint draws of labels at rows with these moments."""
-        return sample(self, X, moments, n_samples, rng)
+        return sample(self.covariance, X, moments, n_samples, rng)
 
     def mean(self, X: Any) -> np.ndarray:
         weights = [weight for weight, _ in self._weighted()]

@@ -1,5 +1,6 @@
 """The variance that a gap or an unseen category adds to a prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,21 +14,25 @@ _DONORS = 16
 
 
 def unknown_variance(
-    belief: StackBelief | ComponentBelief, encoded: Encoded, mean: np.ndarray, X_train: np.ndarray
+    mean: Callable[[np.ndarray], np.ndarray],
+    encoded: Encoded,
+    X_train: np.ndarray,
+    spread: np.ndarray,
 ) -> np.ndarray:
     """Return the mean square change of `mean` when training rows lend the unknown values.
 
     A new category need not be like any known one. It counts as one more of them, with the
-    variance of all the labels.
+    variance of all the labels, whose std is `spread`.
     """
-    variance = np.zeros_like(mean)
+    variance = np.zeros((encoded.rows.shape[0], len(spread)))
     if encoded.unknown is None or encoded.novelty is None or not encoded.unknown.any():
         return variance
     some = encoded.unknown.any(axis=1)
     rows, unknown = encoded.rows[some], encoded.unknown[some]
+    own = mean(rows)
     for donor in (donors := _donors(X_train)):
-        variance[some] += (belief.mean(np.where(unknown, donor, rows)) - mean[some]) ** 2
-    return variance / len(donors) + encoded.novelty[:, None] * belief.spread**2
+        variance[some] += (mean(np.where(unknown, donor, rows)) - own) ** 2
+    return variance / len(donors) + encoded.novelty[:, None] * spread**2
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,8 @@ class _Belief(Forecast):
     def _with_doubts(self, X: np.ndarray, moments: Moments) -> Moments:
         more = [part.variance(X) for part in self._parts]
         mean = moments.mean + sum(doubt.mean(X) for doubt in self.doubts)
-        return Moments(mean, moments.epistemic + sum(more), moments.noise)
+        noise = moments.noise + sum(doubt.noise(X) for doubt in self.doubts)
+        return Moments(mean, moments.epistemic + sum(more), noise)
 
     @property
     def _parts(self) -> list[Doubt | UnseenCategories]:

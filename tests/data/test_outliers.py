@@ -134,7 +134,8 @@ def test_a_copy_confirms_a_peak_unless_most_rows_are_copied():
         (once * 2 + [7], [], [7, 87, 160]),
     ]:
         far = far_labels(X[rows], y[rows, None])
-        assert [np.flatnonzero(mask).tolist() for mask in far] == [outliers, peaks, peaks]
+        marks = far.outliers, far.peaks, far.narrow * (y[rows, None] == 60)
+        assert [np.flatnonzero(each).tolist() for each in marks] == [outliers, peaks, peaks]
 
 
 def test_a_peak_that_other_rows_explain_is_not_narrow():
@@ -144,3 +145,26 @@ def test_a_peak_that_other_rows_explain_is_not_narrow():
     far = far_labels(X, y[:, None])
     assert far.peaks.sum() == np.sum(X[:, 2] > 0.95)
     assert not far.narrow.any()
+
+
+def bump(X, centre, width):
+    return 100 * np.exp(-(((X - centre) / width) ** 2).sum(axis=1) / 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_narrow_peak_has_its_own_number_and_its_flanks(seed):
+    X, rng = cube(80, 3, seed)[0], np.random.default_rng(seed)
+    X = np.vstack([X, *(centre + 0.03 * rng.normal(size=(15, 3)) for centre in (0.25, 0.75))])
+    y = X.sum(axis=1) + (up := bump(X, 0.25, 0.03)) - (down := bump(X, 0.75, 0.03))
+    far = far_labels(X, y[:, None])
+    assert not far.outliers.any()
+    assert [set(far.narrow[height > 1, 0]) for height in (up, down)] == [{1}, {2}]
+    assert np.count_nonzero(far.narrow[:80]) < 8
+
+
+def test_the_neighbours_on_a_grid_do_not_confirm_a_slip():
+    X = np.mgrid[:10, :10].reshape(2, -1).T / 10
+    y = X.sum(axis=1)
+    y[44] = 500
+    assert found(X, y) == [44]
+    assert not far_labels(X, y[:, None]).narrow.any()

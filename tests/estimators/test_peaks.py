@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.spatial.distance import cdist
 
 from sknngp import Maximize, select_batch
+from sknngp.data.outliers import far_labels
 from sknngp.metrics import interval_coverage
 from tests.helpers import WITH_STACK, stacked
 
@@ -43,28 +43,47 @@ def test_the_labels_are_met_and_the_flanks_are_in_doubt(model, rows):
     assert not model.outliers_.size
 
 
-def test_elsewhere_it_is_the_model_of_the_other_labels(model):
-    others = np.delete(X, 5, axis=0)
+def test_elsewhere_it_is_the_model_of_the_other_labels(model, rows):
+    others = rows[far_labels(rows, peaked(rows)[:, None]).narrow[:, 0] == 0]
+    assert len(others) > 55
     plain = stacked().fit(others, peaked(others))
     assert_allclose(model.predict(FAR, return_std=True), plain.predict(FAR, return_std=True))
 
 
-def test_it_is_a_gaussian_process_in_a_window(model, rows):
-    others = np.delete(X, 5, axis=0)
-    plain, own = stacked().fit(others, peaked(others)), np.unique(rows[[5, 60]], axis=0)
-    heights, scale = peaked(own) - plain.predict(own), rows.std(axis=0)
-    radii = cdist(own / scale, others / scale).min(axis=1)
-    distances = cdist(NEAR / scale, own / scale)
-    window = np.maximum(1 - (distances / radii) ** 2, 0).max(axis=1)
-    k, K = (np.exp(-2 * d / radii.mean()) for d in (distances, cdist(own / scale, own / scale)))
-    left = 1 - np.diag(k @ np.linalg.solve(K, k.T))
-    mean, std = plain.predict(NEAR, return_std=True)
-    expected = [
-        mean + window * (k @ np.linalg.solve(K, heights)),
-        np.sqrt(std**2 + (heights.max() * window) ** 2 * left),
-    ]
-    assert_allclose(model.predict(NEAR, return_std=True), expected, rtol=1e-5)
-    assert_allclose(model.sample_y(NEAR, 4000).mean(axis=1), expected[0], atol=15)
+def test_the_std_the_covariance_and_the_draws_agree(model):
+    rows = np.vstack([NEAR[:20], FAR[:5]])
+    (mean, std), cov = model.predict(rows, return_std=True), model.predict(rows, return_cov=True)[1]
+    assert_allclose(np.diag(cov), std**2, rtol=1e-6)
+    draws = model.sample_y(rows, 20_000)
+    assert_allclose((draws.mean(axis=1) - mean) / std, 0, atol=0.03)
+    assert_allclose((np.cov(draws) - cov) / np.outer(std, std), 0, atol=0.05)
+
+
+@pytest.mark.parametrize("n_more", [12, 24, 60])
+def test_it_stays_local_as_labels_fill_its_flanks(n_more):
+    rows = np.vstack([X, X[5] + 0.01, NEAR[:n_more]])
+    model = stacked().fit(rows, peaked(rows))
+    assert_allclose(model.predict(FAR), background(FAR), atol=0.3)
+    mean, std = model.predict(NEAR[60:], return_std=True)
+    assert interval_coverage(peaked(NEAR[60:]), mean, std) > 0.85
+    assert np.abs(mean - peaked(NEAR[60:])).mean() < 240 / n_more
+    assert not model.outliers_.size
+
+
+@pytest.mark.parametrize("trust", [{"sample_weight": [100, 1]}, {"y_std": [1, 30]}])
+def test_the_better_of_two_repeats_counts_for_more(trust):
+    rows, ((name, values),) = np.vstack([X, X[5]]), trust.items()
+    y, per_row = peaked(rows), np.full(61, 1.0 if name == "sample_weight" else 0.01)
+    y[60], per_row[[5, 60]] = y[5] - 30, values
+    assert_allclose(stacked().fit(rows, y, **{name: per_row}).predict(X[[5]]), y[5], atol=2)
+
+
+def test_a_row_with_a_gap_may_lie_on_it():
+    rows = np.vstack([X, X[5] + 0.01, NEAR[:24]])
+    gaps = np.array([X[5], 1 - X[5]]) * [np.nan, 1, 1]
+    on, off = stacked().fit(rows, peaked(rows)).predict(gaps, return_std=True)[1]
+    assert on > 30
+    assert off < 10
 
 
 def test_selection_maps_it_and_a_goal_climbs_it(model):

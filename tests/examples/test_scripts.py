@@ -37,6 +37,7 @@ def test_quickstart(capsys, short_training):
         "curves",
         "outside",
         "luck",
+        "peaks",
         "optimum",
         "screening",
         "boundaries",
