@@ -21,12 +21,14 @@ _STEEPEST = 100
 class Crowd(NamedTuple):
     """The positions of the far labels, the summit's first, and of ordinary ones on the flanks.
 
-    It is `tight` if two far labels lie too close together for that to be chance.
+    It is `tight` if two far labels lie too close together for that to be chance. `usual` is how
+    many rows would lie where the far ones do, if they were spaced as they are elsewhere.
     """
 
     far: np.ndarray
     flank: np.ndarray
     tight: bool
+    usual: float
 
     @property
     def rows(self) -> np.ndarray:
@@ -42,11 +44,10 @@ def fence(labels: np.ndarray) -> float:
 
 def usual_spacing(points: np.ndarray) -> float:
     """Return the distance within which three distinct rows in four have another."""
-    distinct = np.sort(np.unique(row_keys(points), return_index=True)[1])
+    some, distinct = _some_and_all(points)
     if len(distinct) < 2:
         return 0.0
-    some = points[distinct[thinned(len(distinct), _SPACING_ROWS)]]
-    search = NearestNeighbors(n_neighbors=2, algorithm="brute").fit(points[distinct])
+    search = NearestNeighbors(n_neighbors=2, algorithm="brute").fit(distinct)
     return float(np.quantile(search.kneighbors(some)[0][:, 1], 0.75))
 
 
@@ -92,6 +93,21 @@ def _around_first(
     far = np.flatnonzero(is_far[: last + 1])
     if not 1 < len(far) <= _MOST_FAR or heights[0] > _STEEPEST * heights[far[1:]].max():
         return None
+    usual = _usual_count(points[rows[last + 1 :]], distances[last])
+    if len(far) <= usual:
+        return None
     tight = pdist(points[rows[far]]).min() < reach / 2
     flank = ~is_far & (distances <= max(reach, 2 * distances[last]))
-    return Crowd(rows[far], rows[flank][: min(_FLANK * len(far), _MOST_FLANK)], tight)
+    return Crowd(rows[far], rows[flank][: min(_FLANK * len(far), _MOST_FLANK)], tight, usual)
+
+
+def _usual_count(points: np.ndarray, radius: float) -> float:
+    """Return how many distinct rows lie within `radius` of a typical one, itself included."""
+    some, distinct = _some_and_all(points)
+    return float(np.median([np.sum(cdist(row[None], distinct) <= radius) for row in some]))
+
+
+def _some_and_all(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a sample of the distinct rows, and all of them."""
+    distinct = points[np.sort(np.unique(row_keys(points), return_index=True)[1])]
+    return distinct[thinned(len(distinct), _SPACING_ROWS)], distinct

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import digamma
 from scipy.stats import f, mannwhitneyu
 from sklearn.ensemble import ExtraTreesRegressor
 
@@ -77,7 +78,7 @@ def far_labels(X: np.ndarray, y: np.ndarray) -> FarLabels:
             mark(peaks, crowd.far, targets, 1)
             mark(narrow, crowd.rows, targets, n_narrow := n_narrow + 1)
             labels[crowd.rows] = np.nan
-        for suspects, explained in _suspects(points, labels):
+        for suspects, explained in _suspects(points, labels, np.ones(len(labels))):
             mark(peaks if explained else outliers, suspects, targets, 1)
     found *= ~np.isnan(y)
     return FarLabels(codes | (outliers > 0), peaks > 0, np.where(outliers, 0, narrow))
@@ -100,11 +101,13 @@ def _deviations(y: np.ndarray) -> np.ndarray:
     return np.fmax.reduce(np.abs(y - median) / np.where(scale > 0, scale, np.inf), axis=1)
 
 
-def _suspects(points: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, bool]]:
+def _suspects(
+    points: np.ndarray, labels: np.ndarray, counts: np.ndarray
+) -> Iterator[tuple[np.ndarray, bool]]:
     """Yield each set of like labels far above the rest, and whether the inputs explain it."""
     rows = np.flatnonzero(~np.isnan(labels))
     is_far = labels[rows] > fence(labels[rows])
-    for each in _beyond_a_gap(labels[rows] - np.quantile(labels[rows], 0.25)):
+    for each in _beyond_a_gap(labels[rows] - np.quantile(labels[rows], 0.25), counts[rows]):
         yield rows[each], _explained(points, rows[each], rows[is_far], rows[~is_far])
 
 
@@ -113,10 +116,10 @@ def _narrow(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crow
     by_summit = {crowd.far[0]: crowd for crowd in crowds(points, labels, spacing)}
     if not by_summit:
         return []
-    summits, narrow = labels.copy(), []
+    summits, counts, narrow = labels.copy(), np.ones(len(labels)), []
     for crowd in by_summit.values():
-        summits[crowd.rows[1:]] = np.nan
-    for suspects, explained in _suspects(points, summits):
+        summits[crowd.rows[1:]], counts[crowd.far[0]] = np.nan, crowd.usual
+    for suspects, explained in _suspects(points, summits, counts):
         own = [by_summit[row] for row in suspects if row in by_summit]
         others = np.setdiff1d(np.flatnonzero(~np.isnan(summits)), suspects)
         own = [each for each in own if each.tight or _explained(points, each.far, each.far, others)]
@@ -126,17 +129,19 @@ def _narrow(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crow
     return narrow
 
 
-def _beyond_a_gap(distance: np.ndarray) -> Iterator[np.ndarray]:
+def _beyond_a_gap(distance: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the positions of each set of like labels that a gross gap parts from the rest.
 
     With a power-law tail, the spacings k·log(d_k / d_(k+1)) of the distances, largest first, are
     independent and exponential with one mean (Hill 1975). The heavier the tail, the wider a gap
-    must be to count.
+    must be to count. A label stands for its one of `counts`: itself, and others just below it.
     """
     order = np.argsort(-distance)
     order = order[distance[order] > 0]
     steps = -np.diff(np.log(distance[order]))
-    spacings, n_tail = steps * np.arange(1, len(order)), np.clip(len(distance) // 4, *_SPACINGS)
+    # The sum of 1/k over the ranks that a label stands for.
+    spacings = steps / np.diff(digamma(np.cumsum(np.r_[1, counts[order[:-1]]])))
+    n_tail = np.clip(len(distance) // 4, *_SPACINGS)
     ends = 1 + np.flatnonzero(steps[: int(_MOST_SHARE * len(distance))] > np.log(_GAP))
     for number, end in reversed(list(enumerate(ends))):
         if len(tail := spacings[end : end + n_tail]) < n_tail:

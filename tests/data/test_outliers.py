@@ -168,3 +168,13 @@ def test_the_neighbours_on_a_grid_do_not_confirm_a_slip():
     y[44] = 500
     assert found(X, y) == [44]
     assert not far_labels(X, y[:, None]).narrow.any()
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.parametrize("n_at_the_top", [0, 15])
+def test_the_top_of_a_steep_slope_is_no_narrow_peak(n_columns, n_at_the_top):
+    for seed in range(15):
+        X = cube(40 + n_at_the_top, 2, seed)[0][:, :n_columns]
+        X[40:] = 1 - X[40:] / 10
+        for y in (np.exp(12 * X.mean(axis=1)), 1 / ((1.02 - X) ** 2).sum(axis=1)):
+            assert not far_labels(X, y[:, None]).narrow.any()
