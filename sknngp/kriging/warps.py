@@ -10,6 +10,8 @@ from sknngp.data.scaling import Scaling
 
 # A power cannot bend a column whose values all lie within this ratio of each other.
 _NARROWEST_RATIO = 1.1
+# A value this many times above or below its column's median would overflow at some power.
+_WIDEST_RATIO = 1e35
 # The power law is trusted for this share of the labels' range beyond them, which for Box-Cox
 # is a range of logarithms, but never for values over so many times the largest.
 _REACH, _MOST_GROWTH = 0.5, 10.0
@@ -58,6 +60,10 @@ class PowerFamily:
         low, tenth, median, ninth, high = np.quantile(X, [0, 0.1, 0.5, 0.9, 1], axis=0)
         box_cox = ((low > 0) & (high > _NARROWEST_RATIO * low)) | (
             (high < 0) & (low < _NARROWEST_RATIO * high)
+        )
+        least, most = np.sort(np.abs([low, high]), axis=0)
+        box_cox &= (least > np.abs(median) / _WIDEST_RATIO) & (
+            most / _WIDEST_RATIO < np.abs(median)
         )
         # Quantiles keep a few huge values from squeezing the rest into the warp's straight part.
         std = Scaling.of(X).scale
