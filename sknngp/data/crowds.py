@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
+from scipy.stats import binom
 from sklearn.neighbors import NearestNeighbors
 
 from sknngp.data.rows import row_keys, thinned
@@ -14,26 +15,40 @@ _FENCE = 3.0
 _MOST_SUMMITS, _SPACING_ROWS = 32, 256
 # A crowd has at most so many far labels. It takes in so many ordinary ones for each, up to a limit.
 _MOST_FAR, _FLANK, _MOST_FLANK = 256, 4, 128
-# A summit that is this many times as high as any label beside it is not confirmed by them.
-_STEEPEST = 100
+# A summit is not confirmed by labels beside it if it is so many times as high as any of them:
+# the first number if they are about level with each other, and the second if not.
+_STEEPEST = (3, 100)
+_SIGNIFICANCE = 0.05
 
 
 class Crowd(NamedTuple):
-    """The positions of the far labels, the summit's first, and of ordinary ones on the flanks.
+    """The positions of far labels, the summit's first, and of ordinary ones on their flanks.
 
-    It is `tight` if two far labels lie too close together for that to be chance. `usual` is how
-    many rows would lie where the far ones do, if they were spaced as they are elsewhere.
+    `slips` are higher labels among them, which they do not confirm. The far ones are among the
+    summit's `n_nearest` neighbours, and are `tight` if two lie much closer than rows do by chance.
+    `usual` is how many labels it would have, if its rows lay no closer than the others.
     """
 
     far: np.ndarray
     flank: np.ndarray
+    slips: np.ndarray
+    n_nearest: int
     tight: bool
     usual: float
 
     @property
     def rows(self) -> np.ndarray:
-        """All the positions, the summit's first."""
+        """The positions of the labels that are believed, the summit's first."""
         return np.concatenate([self.far, self.flank])
+
+    def is_chance(self, n_suspects: int, n_labels: int) -> bool:
+        """Say whether mistakes could well lie side by side like this. It is one of `n_suspects`.
+
+        A tight crowd was labelled on purpose, so the others were no further tries at one.
+        """
+        n_mistakes = n_suspects - 1 + (0 if self.tight else len(self.far) - 1)
+        chance = binom.sf(len(self.far) - 2, self.n_nearest, n_mistakes / n_labels)
+        return bool(chance * (1 if self.tight else n_suspects) > _SIGNIFICANCE)
 
 
 def fence(labels: np.ndarray) -> float:
@@ -53,7 +68,7 @@ def usual_spacing(points: np.ndarray) -> float:
 
 def crowds(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crowd]:
     """Return the crowds, which share no row. Labels that are NaN do not count."""
-    free, found = ~np.isnan(labels), []
+    free, found, refused = ~np.isnan(labels), [], np.empty(0, dtype=int)
     for _ in range(_MOST_SUMMITS):
         if len(rows := np.flatnonzero(free)) < 2:
             break
@@ -68,7 +83,14 @@ def crowds(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crowd
         heights = labels[rows] - np.median(outside)
         if crowd := _around_first(points, rows, distances, heights, labels[rows] > limit, spacing):
             free[crowd.rows] = False
-            found.append(crowd)
+            distances = cdist(points[[summit]], points[np.r_[crowd.rows, refused]])[0]
+            among = distances[len(crowd.rows) :] <= distances[: len(crowd.rows)].max(
+                initial=spacing
+            )
+            found.append(crowd._replace(slips=refused[among]))
+            refused = refused[~among]
+        else:
+            refused = np.append(refused, summit)
     return found
 
 
@@ -90,15 +112,29 @@ def _around_first(
     reach = 0.99 * max(spacing, to_ordinary)
     mostly_far = 2 * np.cumsum(is_far) > np.arange(len(rows))
     last = np.flatnonzero(is_far & mostly_far & (distances <= reach))[-1]
-    far = np.flatnonzero(is_far[: last + 1])
-    if not 1 < len(far) <= _MOST_FAR or heights[0] > _STEEPEST * heights[far[1:]].max():
+    if not last or _too_steep(distances[: last + 1], heights[: last + 1]):
         return None
-    usual = _usual_count(points[rows[last + 1 :]], distances[last])
-    if len(far) <= usual:
+    inside = distances <= max(reach, 2.01 * distances[last])
+    far = np.flatnonzero(is_far & inside)
+    if len(far) > _MOST_FAR:
         return None
-    tight = pdist(points[rows[far]]).min() < reach / 2
-    flank = ~is_far & (distances <= max(reach, 2 * distances[last]))
-    return Crowd(rows[far], rows[flank][: min(_FLANK * len(far), _MOST_FLANK)], tight, usual)
+    flank = np.flatnonzero(~is_far & inside)[: min(_FLANK * len(far), _MOST_FLANK)]
+    usual = _usual_count(points[rows[~is_far]], radius := distances[far[-1]])
+    return Crowd(
+        far=rows[far],
+        flank=rows[flank],
+        slips=rows[:0],
+        n_nearest=int(np.sum(distances <= 1.01 * radius)) - 1,
+        tight=pdist(points[rows[far]]).min() < reach / 2,
+        usual=usual if len(far) > usual else len(far) + len(flank),
+    )
+
+
+def _too_steep(distances: np.ndarray, heights: np.ndarray) -> bool:
+    """Past its steep part a peak falls at least as 1/distance², as a resonance does."""
+    sizes = (heights * distances**2)[1:]
+    level = sizes.max() >= 2 * sizes[0]
+    return bool(heights[0] > _STEEPEST[0 if level else 1] * heights[1:].max())
 
 
 def _usual_count(points: np.ndarray, radius: float) -> float:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import digamma
 from scipy.stats import f, mannwhitneyu
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.metrics import pairwise_distances_argmin_min
 
 from sknngp.data.codes import missing_codes
 from sknngp.data.crowds import Crowd, crowds, fence, usual_spacing
@@ -74,12 +75,15 @@ def far_labels(X: np.ndarray, y: np.ndarray) -> FarLabels:
 
     for targets, labels in sides:
         labels = np.where(counted, labels, np.nan)
-        for crowd in _narrow(points, labels, spacing):
+        found_crowds = crowds(points, labels, spacing)
+        for crowd in _narrow(points, labels, found_crowds):
             mark(peaks, crowd.far, targets, 1)
             mark(narrow, crowd.rows, targets, n_narrow := n_narrow + 1)
-            labels[crowd.rows] = np.nan
-        for suspects, explained in _suspects(points, labels, np.ones(len(labels))):
-            mark(peaks if explained else outliers, suspects, targets, 1)
+            mark(outliers, crowd.slips, targets, 1)
+            labels[crowd.rows] = labels[crowd.slips] = np.nan
+        believed, mistakes = _judged(points, labels, found_crowds, spacing)
+        mark(peaks, believed, targets, 1)
+        mark(outliers, mistakes, targets, 1)
     found *= ~np.isnan(y)
     return FarLabels(codes | (outliers > 0), peaks > 0, np.where(outliers, 0, narrow))
 
@@ -104,29 +108,51 @@ def _deviations(y: np.ndarray) -> np.ndarray:
 def _suspects(
     points: np.ndarray, labels: np.ndarray, counts: np.ndarray
 ) -> Iterator[tuple[np.ndarray, bool]]:
-    """Yield each set of like labels far above the rest, and whether the inputs explain it."""
+    """Yield each set of like labels far above the rest, highest first, and if X explains it."""
     rows = np.flatnonzero(~np.isnan(labels))
     is_far = labels[rows] > fence(labels[rows])
     for each in _beyond_a_gap(labels[rows] - np.quantile(labels[rows], 0.25), counts[rows]):
         yield rows[each], _explained(points, rows[each], rows[is_far], rows[~is_far])
 
 
-def _narrow(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crowd]:
+def _narrow(points: np.ndarray, labels: np.ndarray, found: list[Crowd]) -> list[Crowd]:
     """Return the crowds whose summit would be an outlier, if it stood for them all."""
-    by_summit = {crowd.far[0]: crowd for crowd in crowds(points, labels, spacing)}
-    if not by_summit:
+    if not found:
         return []
-    summits, counts, narrow = labels.copy(), np.ones(len(labels)), []
-    for crowd in by_summit.values():
-        summits[crowd.rows[1:]], counts[crowd.far[0]] = np.nan, crowd.usual
-    for suspects, explained in _suspects(points, summits, counts):
-        own = [by_summit[row] for row in suspects if row in by_summit]
-        others = np.setdiff1d(np.flatnonzero(~np.isnan(summits)), suspects)
-        own = [each for each in own if each.tight or _explained(points, each.far, each.far, others)]
-        # Among many mistakes, a few lie side by side by chance.
-        if not explained and 2 * len(own) >= len(suspects):
-            narrow += own
-    return narrow
+    summits, counts = labels.copy(), np.ones(len(labels))
+    for crowd in found:
+        summits[crowd.rows[1:]] = summits[crowd.slips] = np.nan
+        counts[crowd.far[0]] = crowd.usual
+    lone = [
+        row
+        for rows, explained in _suspects(points, summits, counts)
+        for row in rows
+        if not explained
+    ]
+    n_labels = int(np.sum(~np.isnan(labels)))
+    return [
+        each for each in found if each.far[0] in lone and not each.is_chance(len(lone), n_labels)
+    ]
+
+
+def _judged(
+    points: np.ndarray, labels: np.ndarray, found: list[Crowd], spacing: float
+) -> tuple[list[int], list[int]]:
+    """Return the positions of the suspects that are believed, and of the others."""
+    believed, mistakes, n_labels = list[int](), list[int](), int(np.sum(~np.isnan(labels)))
+    for suspects, explained in _suspects(points, labels, np.ones(len(labels))):
+        real = np.full(len(suspects), explained)
+        for crowd in found:
+            own = np.isin(suspects, crowd.rows)
+            real |= own & (not crowd.is_chance(1 + int(np.sum(~own)), n_labels))
+        if believed:  # Those are higher, so a label beside one is on its flank.
+            real |= (
+                pairwise_distances_argmin_min(points[suspects], points[believed])[1]
+                < 1.01 * spacing
+            )
+        believed += list(suspects[real])
+        mistakes += list(suspects[~real])
+    return believed, mistakes
 
 
 def _beyond_a_gap(distance: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:

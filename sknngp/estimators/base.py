@@ -119,7 +119,8 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         )
         positions = _weighted_positions(count(X), sample_weight)
         valid = validation_rows(encoder, given, X_val, y_val)
-        (outliers, peaks, narrow), valid = screened(given, valid, positions)
+        far, valid = screened(given, valid, positions)
+        outliers, peaks, narrow = far
         narrow *= self._built_in  # The mean of the user's module is its own.
         kept, data = given.without(
             outliers | (narrow > 0), whole_rows=not self.takes_missing_targets
@@ -131,7 +132,7 @@ class BaseRegressor(TrainingParameters, Predictor, metaclass=ABCMeta):
         unseen = UnseenInteractions.of(data, copies) if self.calibrate else None
         doubts = Suspects.of(given, outliers), unseen
         rows = TrainingRows(given.X, positions[outliers.any(axis=1)], [d for d in doubts if d])
-        peaks_on = partial(narrow_peaks, given, narrow, outliers)
+        peaks_on = partial(narrow_peaks, given, far._replace(narrow=narrow))
         task = Task(data, groups, [], valid, seed, copies, np.flatnonzero(peaks[kept].any(axis=1)))
         return self._fit_members(encoder, rows, peaks_on, task, device)
 

@@ -8,11 +8,13 @@ import numpy as np
 from sknngp.data.labelled import Labelled
 from sknngp.data.nearness import standardised
 from sknngp.data.objects import summaries
+from sknngp.data.outliers import FarLabels
 from sknngp.data.rows import dense, labelled_keys
 from sknngp.data.scaling import Scaling
 from sknngp.kriging.local import LocalProcess
 from sknngp.models.belief import Belief, Moments
 from sknngp.models.doubt import Doubt
+from sknngp.models.ridges import Ridges
 from sknngp.models.sampling import sample
 
 # A label as high as the summit lies at least this share of its distance inside the peak's ball.
@@ -64,6 +66,11 @@ class NarrowPeak(Doubt):
         )
         return cls(scaling, centre, radius, process, process.heights[None])
 
+    @property
+    def heights(self) -> np.ndarray:
+        """Each target's largest residual."""
+        return self.process.heights
+
     def mean(self, X: Any) -> np.ndarray:
         return self._moments(X).mean
 
@@ -112,16 +119,17 @@ class NarrowPeak(Doubt):
         return covariance
 
 
-def narrow_peaks(
-    data: Labelled, numbers: np.ndarray, outliers: np.ndarray, belief: Belief
-) -> list[NarrowPeak]:
-    """Return a peak for each of the positive `numbers`, which are shaped like the labels."""
-    peaks: list[NarrowPeak] = []
+def narrow_peaks(data: Labelled, far: FarLabels, belief: Belief) -> list[Doubt]:
+    """Return each narrow peak, and the ridges that it may be part of."""
+    peaks, ridges, numbers = list[NarrowPeak](), list[Ridges | None](), far.narrow
     for number in np.unique(numbers[numbers > 0]):
         targets = (numbers == number).any(axis=0)
-        rows = np.flatnonzero((data.measured & ~outliers)[:, targets].any(axis=1))
+        rows = np.flatnonzero((data.measured & ~far.outliers)[:, targets].any(axis=1))
         # A copy with the very same label would prove that there is no noise.
         keys = labelled_keys(data.X[rows], data.y[rows][:, targets])
         rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
-        peaks.append(NarrowPeak.of(data.take(rows), numbers[rows] == number, belief, peaks))
-    return peaks
+        own = numbers[rows] == number
+        peaks.append(peak := NarrowPeak.of(data.take(rows), own, belief, peaks))
+        place = peak.scaling, peak.centre, peak.radius, peak.heights
+        ridges.append(Ridges.of(data.X[rows], (own & far.peaks[rows]).any(axis=1), *place))
+    return [*peaks, *filter(None, ridges)]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 
 from sknngp.data.outliers import far_labels
@@ -178,3 +179,42 @@ def test_the_top_of_a_steep_slope_is_no_narrow_peak(n_columns, n_at_the_top):
         X[40:] = 1 - X[40:] / 10
         for y in (np.exp(12 * X.mean(axis=1)), 1 / ((1.02 - X) ** 2).sum(axis=1)):
             assert not far_labels(X, y[:, None]).narrow.any()
+
+
+def peak_of_five(seed):
+    X, y = cube(75, 2, seed)
+    X[:5] = 0.5 + 0.01 * np.array([[0, 0], [1, 0], [0, -1.5], [-1, 1], [1, 2]])
+    return X, 1 + y + bump(X, 0.5, 0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("slips", [[80, 140], [110, 120, 130], [5000, 90]])
+def test_slips_elsewhere_do_not_cast_doubt_on_a_peak(seed, slips):
+    X, y = peak_of_five(seed)
+    corners = cdist([[0, 0], [1, 1], [0, 1]], X).argmin(axis=1)[: len(slips)]
+    y[corners] = slips
+    assert found(X, y) == sorted(corners)
+    assert far_labels(X, y[:, None]).narrow[:5].all()
+
+
+@pytest.mark.parametrize("factor", [10, 100, 10_000])
+@pytest.mark.parametrize("n_repeats", [0, 1, 2])
+def test_a_slip_on_a_peak_is_found(factor, n_repeats):
+    X, y = (part[[*range(75), *[3] * n_repeats]] for part in peak_of_five(0))
+    y[3] *= factor
+    assert found(X, y) == [3]
+    assert far_labels(X, y[:, None]).narrow[[0, 1, 2, 4]].all()
+
+
+@pytest.mark.parametrize("centre", [0.5, 0.503, 0.512])
+def test_neighbours_on_a_scan_confirm_each_other(centre):
+    X = np.linspace(0, 1, 41)[:, None]
+    far = far_labels(X, np.sin(4 * X) + bump(X, centre, 0.015)[:, None])
+    assert not far.outliers.any()
+    assert far.narrow[19:22].all()
+
+
+@pytest.mark.parametrize("n_rows", [15, 25, 40])
+def test_the_foot_of_a_wall_is_believed_with_its_top(n_rows):
+    r = np.linspace(0.8, 3, n_rows)
+    assert not found(r[:, None], 4 * (r**-12 - r**-6))

@@ -1,10 +1,11 @@
 """A narrow peak that a second label has confirmed is learned, and leaves the rest as it was."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sknngp import Maximize, select_batch
+from sknngp import ActiveLearner, BatchQuery, Maximize, select_batch
 from sknngp.data.outliers import far_labels
 from sknngp.metrics import interval_coverage
 from tests.helpers import WITH_STACK, stacked
@@ -47,7 +48,9 @@ def test_elsewhere_it_is_the_model_of_the_other_labels(model, rows):
     others = rows[far_labels(rows, peaked(rows)[:, None]).narrow[:, 0] == 0]
     assert len(others) > 55
     plain = stacked().fit(others, peaked(others))
-    assert_allclose(model.predict(FAR, return_std=True), plain.predict(FAR, return_std=True))
+    assert_allclose(model.predict(FAR), plain.predict(FAR))
+    beside = FAR[(np.abs(FAR - X[5]) > 0.15).sum(axis=1) == 3]  # On no ridge that it may have.
+    assert_allclose(model.predict(beside, return_std=True), plain.predict(beside, return_std=True))
 
 
 def test_the_std_the_covariance_and_the_draws_agree(model):
@@ -107,3 +110,43 @@ def test_each_target_has_its_own_peaks_and_repeats_show_their_noise(name):
 def test_a_slip_in_rows_that_were_pasted_twice_does_not_spoil_the_rest():
     y, twice = background(X) * np.where(np.arange(60) == 5, 10, 1), np.r_[:60, :15]
     assert_allclose(stacked().fit(X[twice], y[twice]).predict(FAR), background(FAR), atol=0.1)
+
+
+def resonance(x):
+    return np.sin(4 * x) + 50 * np.exp(-(((x - 0.5) / 0.005) ** 2) / 2)
+
+
+def test_it_may_be_a_ridge_until_a_label_says_which():
+    rows = X[np.abs(X[:, 0] - 0.5) > 0.02]
+    rows = np.vstack([rows, [[0.5, 0.3, 0.3], [0.497, 0.32, 0.3], [0.504, 0.3, 0.27]]])
+    y, along = resonance(rows[:, 0]), np.array([[0.5, 0.3, 0.9], [0.5, 0.8, 0.8]])
+    model = stacked().fit(rows, y)
+    mean, std = model.predict(along, return_std=True)
+    assert (np.abs(mean - resonance(0.5)) < 3 * std).all()
+    assert select_batch(model, np.vstack([along, FAR]), 4, random_state=0).min() < 2
+    refuted = stacked().fit(np.vstack([rows, along]), np.r_[y, [np.sin(2)] * 2])
+    assert refuted.predict([[0.5, 0.3, 0.7], [0.5, 0.6, 0.9]], return_std=True)[1].max() < 1
+
+
+def test_it_may_be_there_in_another_category():
+    x = np.r_[X[np.abs(X[:, 0] - 0.5) > 0.02, 0], 0.5, 0.497, 0.504]
+    rows = pd.DataFrame({"x": x, "gas": np.resize(["Ar", "N2"], len(x))})
+    rows.loc[len(x) - 3 :, "gas"] = "Ar"
+    new = pd.DataFrame({"x": [0.5, 0.2], "gas": "N2"})
+    on, off = stacked().fit(rows, resonance(x)).predict(new, return_std=True)[1]
+    assert on > 25
+    assert off < 1
+
+
+def test_a_campaign_goes_on_after_it_is_confirmed(rows):
+    pool = np.vstack([rows, NEAR, FAR])
+    learner = ActiveLearner(BatchQuery(stacked(), 4, random_state=0), pool)
+    learner.tell(np.arange(61), peaked(rows))
+    assert np.isin(learner.ask(), np.arange(61, 161)).any()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_label_that_is_zero_but_for_a_far_tail_is_like_zero():
+    x = np.linspace(0, 1, 20)[:, None]
+    y = np.sin(3 * x[:, 0]) + 1e-240
+    assert_allclose(stacked().fit(x + 1e-200, y).predict(x), y, atol=0.01)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from sknngp.data.objects import summaries
 from sknngp.models.peaks import NarrowPeak
+from sknngp.models.ridges import Ridges
 from sknngp.models.suspects import Suspects
 from sknngp.selection.blocks import Scored, Scorer
 from sknngp.selection.problem import Problem
@@ -48,13 +49,16 @@ class _BesideSuspect:
 
 @dataclass(frozen=True)
 class _OnPeak:
-    """The row at which a narrow peak is least known, unless a pending one lies on it."""
+    """The row at which a peak or its ridges are least known, unless a pending one lies there."""
 
-    peak: NarrowPeak
+    peak: NarrowPeak | Ridges
     source: NetworkSource
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        return self.peak.shapes(self.source.decode(inputs))[:, 0]
+        shares = np.square(self.peak.stds).sum(axis=1) / max(
+            self.peak.heights @ self.peak.heights, 1e-300
+        )
+        return np.asarray(np.sqrt(self.peak.shapes(self.source.decode(inputs)) ** 2 @ shares))
 
     def least(self, known: np.ndarray) -> float:
         return np.inf if (known > _PEAK_DOUBT).any() else _PEAK_DOUBT
@@ -67,7 +71,7 @@ def probes_of(inside: Unwrapped, for_goal: bool) -> list[Probe]:
         for doubt in inside.model.doubts_:
             if isinstance(doubt, Suspects) and doubt.lone.any():
                 probes += map(_BesideSuspect, source.encode_checked(doubt.lone_rows))
-            elif isinstance(doubt, NarrowPeak) and not for_goal:
+            elif isinstance(doubt, NarrowPeak | Ridges) and not for_goal:
                 probes.append(_OnPeak(doubt, source))
     return probes
 
@@ -97,7 +101,7 @@ class Probing(Rule):
         rng = np.random.default_rng(self.problem.seed)
         for number in rng.permutation(len(self.probes))[:_MOST_PROBES]:
             self.pool.score(probe := self.probes[number])
-            known = np.concatenate([np.empty(0), *map(probe, self.problem.anchors)])
+            known = np.concatenate([np.empty(0), *map(probe, filter(len, self.problem.anchors))])
             if ((best := self.candidates(1, probes)).scores > probe.least(known)).any():
                 probes.append(best)
             if len(probes) == most:
