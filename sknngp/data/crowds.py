@@ -18,6 +18,7 @@ _MOST_FAR, _FLANK, _MOST_FLANK = 256, 4, 128
 # A summit is not confirmed by labels beside it if it is so many times as high as any of them:
 # the first number if they are about level with each other, and the second if not.
 _STEEPEST = (3, 100)
+# Mistakes that would lie side by side less often than this are not taken for mistakes.
 _SIGNIFICANCE = 0.05
 
 
@@ -83,10 +84,7 @@ def crowds(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crowd
         heights = labels[rows] - np.median(outside)
         if crowd := _around_first(points, rows, distances, heights, labels[rows] > limit, spacing):
             free[crowd.rows] = False
-            distances = cdist(points[[summit]], points[np.r_[crowd.rows, refused]])[0]
-            among = distances[len(crowd.rows) :] <= distances[: len(crowd.rows)].max(
-                initial=spacing
-            )
+            among = _among(points, crowd.rows, refused, spacing)
             found.append(crowd._replace(slips=refused[among]))
             refused = refused[~among]
         else:
@@ -119,15 +117,21 @@ def _around_first(
     if len(far) > _MOST_FAR:
         return None
     flank = np.flatnonzero(~is_far & inside)[: min(_FLANK * len(far), _MOST_FLANK)]
-    usual = _usual_count(points[rows[~is_far]], radius := distances[far[-1]])
+    usual = _usual_count(points[rows[~is_far]], radius := 1.01 * distances[far[-1]])
     return Crowd(
         far=rows[far],
         flank=rows[flank],
         slips=rows[:0],
-        n_nearest=int(np.sum(distances <= 1.01 * radius)) - 1,
+        n_nearest=int(np.sum(distances <= radius)) - 1,
         tight=pdist(points[rows[far]]).min() < reach / 2,
         usual=usual if len(far) > usual else len(far) + len(flank),
     )
+
+
+def _among(points: np.ndarray, own: np.ndarray, others: np.ndarray, spacing: float) -> np.ndarray:
+    """Return a mask of the `others` that lie as near to the first of `own` as the rest of them."""
+    to_own, to_others = (cdist(points[own[:1]], points[rows])[0] for rows in (own, others))
+    return np.asarray(to_others <= to_own.max(initial=spacing))
 
 
 def _too_steep(distances: np.ndarray, heights: np.ndarray) -> bool:
@@ -140,7 +144,8 @@ def _too_steep(distances: np.ndarray, heights: np.ndarray) -> bool:
 def _usual_count(points: np.ndarray, radius: float) -> float:
     """Return how many distinct rows lie within `radius` of a typical one, itself included."""
     some, distinct = _some_and_all(points)
-    return float(np.median([np.sum(cdist(row[None], distinct) <= radius) for row in some]))
+    search = NearestNeighbors(radius=radius, algorithm="brute").fit(distinct)
+    return max(float(np.median(list(map(len, search.radius_neighbors(some)[1])))), 1.0)
 
 
 def _some_and_all(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -146,10 +146,8 @@ def _judged(
             own = np.isin(suspects, crowd.rows)
             real |= own & (not crowd.is_chance(1 + int(np.sum(~own)), n_labels))
         if believed:  # Those are higher, so a label beside one is on its flank.
-            real |= (
-                pairwise_distances_argmin_min(points[suspects], points[believed])[1]
-                < 1.01 * spacing
-            )
+            distances = pairwise_distances_argmin_min(points[suspects], points[believed])[1]
+            real |= distances < 1.01 * spacing
         believed += list(suspects[real])
         mistakes += list(suspects[~real])
     return believed, mistakes

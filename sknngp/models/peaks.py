@@ -131,5 +131,8 @@ def narrow_peaks(data: Labelled, far: FarLabels, belief: Belief) -> list[Doubt]:
         own = numbers[rows] == number
         peaks.append(peak := NarrowPeak.of(data.take(rows), own, belief, peaks))
         place = peak.scaling, peak.centre, peak.radius, peak.heights
-        ridges.append(Ridges.of(data.X[rows], (own & far.peaks[rows]).any(axis=1), *place))
+        # Another peak may lie on the same ridge, so its labels refute none.
+        is_own, is_far = own.any(axis=1), np.asarray(far.peaks[rows][:, targets].any(axis=1))
+        telling = is_own | ~(is_far | numbers[rows][:, targets].any(axis=1))
+        ridges.append(Ridges.of(data.X[rows[telling]], is_far[telling], *place))
     return [*peaks, *filter(None, ridges)]

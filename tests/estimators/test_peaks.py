@@ -150,3 +150,11 @@ def test_a_label_that_is_zero_but_for_a_far_tail_is_like_zero():
     x = np.linspace(0, 1, 20)[:, None]
     y = np.sin(3 * x[:, 0]) + 1e-240
     assert_allclose(stacked().fit(x + 1e-200, y).predict(x), y, atol=0.01)
+
+
+def test_two_hits_on_one_ridge_do_not_refute_it():
+    hits = np.array([[0.5, 0.3, 0.1], [0.497, 0.32, 0.1], [0.5, 0.3, 0.9], [0.503, 0.28, 0.9]])
+    rows = np.vstack([X[np.abs(X[:, 0] - 0.5) > 0.02], hits])
+    model = stacked().fit(rows, resonance(rows[:, 0]))
+    mean, std = model.predict([[0.5, 0.3, 0.5], [0.5, 0.8, 0.5]], return_std=True)
+    assert (np.abs(mean - resonance(0.5)) < 3 * std).all()
