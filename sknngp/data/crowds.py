@@ -13,6 +13,8 @@ from sknngp.data.rows import row_keys, thinned
 _FENCE = 3.0
 # So many of the highest labels are tried as summits. The spacing is measured at so many rows.
 _MOST_SUMMITS, _SPACING_ROWS = 32, 256
+# A large crowd raises the fence for a higher label elsewhere. So a few may miss it before its turn.
+_MOST_MISSED = 3
 # A crowd has at most so many far labels. It takes in so many ordinary ones for each, up to a limit.
 _MOST_FAR, _FLANK, _MOST_FLANK = 256, 4, 128
 # A summit is not confirmed by labels beside it if it is so many times as high as any of them:
@@ -70,6 +72,7 @@ def usual_spacing(points: np.ndarray) -> float:
 def crowds(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crowd]:
     """Return the crowds, which share no row. Labels that are NaN do not count."""
     free, found, refused = ~np.isnan(labels), [], np.empty(0, dtype=int)
+    n_missed = 0
     for _ in range(_MOST_SUMMITS):
         if len(rows := np.flatnonzero(free)) < 2:
             break
@@ -78,9 +81,11 @@ def crowds(points: np.ndarray, labels: np.ndarray, spacing: float) -> list[Crowd
         order = np.lexsort((-labels[rows], distances))
         rows, distances = rows[order], distances[order]
         outside = labels[rows[distances >= spacing]]
-        if not len(outside) or labels[summit] <= (limit := fence(outside)):
-            break
         free[summit] = False
+        if not len(outside) or labels[summit] <= (limit := fence(outside)):
+            if (n_missed := n_missed + 1) > _MOST_MISSED:
+                break
+            continue
         heights = labels[rows] - np.median(outside)
         if crowd := _around_first(points, rows, distances, heights, labels[rows] > limit, spacing):
             free[crowd.rows] = False

@@ -1,5 +1,6 @@
 """Narrow peaks: labels far beyond the rest that only their own close neighbours confirm."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,8 +14,9 @@ from sknngp.data.rows import dense, labelled_keys
 from sknngp.data.scaling import Scaling
 from sknngp.kriging.local import LocalProcess
 from sknngp.models.belief import Belief, Moments
+from sknngp.models.bridges import bridges
 from sknngp.models.doubt import Doubt
-from sknngp.models.ridges import Ridges
+from sknngp.models.ridges import Ridges, Site
 from sknngp.models.sampling import sample
 
 # A label as high as the summit lies at least this share of its distance inside the peak's ball.
@@ -121,18 +123,27 @@ class NarrowPeak(Doubt):
 
 def narrow_peaks(data: Labelled, far: FarLabels, belief: Belief) -> list[Doubt]:
     """Return each narrow peak, and the ridges that it may be part of."""
-    peaks, ridges, numbers = list[NarrowPeak](), list[Ridges | None](), far.narrow
-    for number in np.unique(numbers[numbers > 0]):
-        targets = (numbers == number).any(axis=0)
+    peaks, alike = list[NarrowPeak](), defaultdict[bytes, list[Site]](list)
+    for number in np.unique(far.narrow[far.narrow > 0]):
+        targets = (far.narrow == number).any(axis=0)
         rows = np.flatnonzero((data.measured & ~far.outliers)[:, targets].any(axis=1))
         # A copy with the very same label would prove that there is no noise.
         keys = labelled_keys(data.X[rows], data.y[rows][:, targets])
         rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
-        own = numbers[rows] == number
-        peaks.append(peak := NarrowPeak.of(data.take(rows), own, belief, peaks))
-        place = peak.scaling, peak.centre, peak.radius, peak.heights
-        # Another peak may lie on the same ridge, so its labels refute none.
-        is_own, is_far = own.any(axis=1), np.asarray(far.peaks[rows][:, targets].any(axis=1))
-        telling = is_own | ~(is_far | numbers[rows][:, targets].any(axis=1))
-        ridges.append(Ridges.of(data.X[rows[telling]], is_far[telling], *place))
-    return [*peaks, *filter(None, ridges)]
+        peaks.append(NarrowPeak.of(data.take(rows), far.narrow[rows] == number, belief, peaks))
+        marks = FarLabels(*(each[rows][:, targets] for each in far))
+        site = _site(peaks[-1], data.X[rows], data.y[rows][:, targets], marks, number)
+        alike[targets.tobytes()].append(site)
+    ridges = [Ridges.of(site) for sites in alike.values() for site in sites]
+    joined = [bridge for sites in alike.values() for bridge in bridges(sites)]
+    return [*peaks, *filter(None, ridges), *filter(None, joined)]
+
+
+def _site(peak: NarrowPeak, X: np.ndarray, y: np.ndarray, marks: FarLabels, number: int) -> Site:
+    """Another peak may lie on the same ridge as this one, so its flanks are not ordinary."""
+    own, is_far = (marks.narrow == number).any(axis=1), marks.peaks.any(axis=1)
+    sizes = own * np.linalg.norm(np.nan_to_num(y - np.nanmedian(y, axis=0)), axis=1)
+    is_top, points = sizes >= sizes.max() / 3, standardised(X, peak.scaling)
+    is_ordinary = ~is_far & ~is_top & (own | ~marks.narrow.any(axis=1))
+    parts = points[is_top], points[is_far], points[is_ordinary]
+    return Site(peak.scaling, *parts, peak.radius, peak.heights)

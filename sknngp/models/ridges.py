@@ -1,74 +1,102 @@
-"""The doubt whether a narrow peak is narrow along every column, or runs on as a ridge."""
+"""The doubt whether a narrow peak runs on as a ridge, along columns that it does not depend on."""
 
 from dataclasses import dataclass
-from typing import Self
+from itertools import combinations
+from math import comb
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from sknngp.data.nearness import standardised
+from sknngp.data.rows import slices
 from sknngp.data.scaling import Scaling
 from sknngp.kriging.columns import n_values
 from sknngp.models.doubt import Doubt
 
+# The sets of columns of one size are tried up to this number. Beyond it each is too unlikely.
+_MOST_SETS = 500
+_CHUNK_ROWS = 1024
+
+
+class Site(NamedTuple):
+    """A peak among the labelled rows, as standardised points.
+
+    `top` are its own that reach a third of its `heights`, and `far` those of any peak. The
+    `ordinary` ones lie on no other peak. Its ball has this `radius`.
+    """
+
+    scaling: Scaling
+    top: np.ndarray
+    far: np.ndarray
+    ordinary: np.ndarray
+    radius: float
+    heights: np.ndarray
+
 
 @dataclass(frozen=True)
 class Ridges(Doubt):
-    """The peak may ignore one column, all but one, or all with two values, as categories have.
+    """Each row of `heeded` is a mask of columns that may be the only ones that the peak depends on.
 
-    Each such ridge ends at the nearest ordinary label, as seen in the columns that it heeds. It is
-    `open` if that is beyond all of the peak's far labels. Along the other columns it begins at the
-    last of the peak's own rows, and has its full height where the peak's ball ends.
+    Across those, the ridge ends at the nearest ordinary label. It rises from nothing at the `far`
+    labels to its full height at `radius` from them.
     """
 
     scaling: Scaling
     centre: np.ndarray
-    two_valued: np.ndarray
-    open: np.ndarray
+    heeded: np.ndarray
     widths: np.ndarray
-    starts: np.ndarray
+    far: np.ndarray
     radius: float
     heights: np.ndarray
     stds: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        X: np.ndarray,
-        is_far: np.ndarray,
-        scaling: Scaling,
-        centre: np.ndarray,
-        radius: float,
-        heights: np.ndarray,
-    ) -> Self | None:
-        """Return None if the labelled rows X have refuted them all."""
-        points = standardised(X, scaling)
-        counts = n_values(points)
-        if is_far.all() or np.count_nonzero(counts > 1) < 2:
+    def of(cls, site: Site) -> Self | None:
+        """Return None if each has an ordinary label as near to its crest as the peak's top is."""
+        centre, ordinary = site.top.mean(axis=0), site.ordinary
+        heeded, odds = _sets(n_values(np.vstack([site.top, ordinary])))
+        chunks = (ordinary[rows] - centre for rows in slices(len(ordinary), _CHUNK_ROWS))
+        widths = np.min([_norms(chunk, heeded).min(axis=0) for chunk in chunks], axis=0)
+        if not (kept := widths > _norms(site.top - centre, heeded).max(axis=0)).any():
             return None
-        across, along = _distances(points - centre, two_valued := counts == 2)
-        widths = across[~is_far].min(axis=0)
-        is_open = (widths > across[is_far].max(axis=0)) & (along.max(axis=0) > 0)
-        if not is_open.any():
-            return None
-        # Each of the three kinds is as likely as the ball.
-        odds = np.r_[np.full(2 * len(centre), 1 / len(centre)), 1][is_open]
-        stds = np.outer(np.sqrt(odds / (1 + odds.sum())), heights)
-        starts = along[is_far].max(axis=0)[is_open]
-        return cls(
-            scaling, centre, two_valued, is_open, widths[is_open], starts, radius, heights, stds
-        )
+        heeded, widths, odds = heeded[kept], widths[kept], odds[kept]
+        # A ridge has room for about one labelled row, so a far label on it is no coincidence.
+        radius = min(site.radius, np.linalg.norm(ordinary - centre, axis=1).min())
+        is_top = cdist(site.far, site.top).min(axis=1) == 0
+        apart = np.linalg.norm(site.far - centre, axis=1) > np.where(is_top, radius, site.radius)
+        is_hit = np.any(_norms(site.far[apart] - centre, heeded) < widths, axis=0)
+        odds = odds * np.where(is_hit, len(ordinary), 1)
+        stds = np.outer(np.sqrt(odds / (1 + odds.sum())), site.heights)
+        return cls(site.scaling, centre, heeded, widths, site.far, radius, site.heights, stds)
 
     def shapes(self, X: np.ndarray) -> np.ndarray:
-        offsets = standardised(X, self.scaling) - self.centre
-        across, along = (each[:, self.open] for each in _distances(offsets, self.two_valued))
-        rise = np.clip((along - self.starts) / np.maximum(self.radius - self.starts, 1e-9), 0, 1)
-        return np.asarray(np.maximum(1 - (across / self.widths) ** 2, 0) * rise)
+        points = standardised(X, self.scaling)
+        across = _norms(points - self.centre, self.heeded) / self.widths
+        rise = np.minimum(cdist(points, self.far).min(axis=1, keepdims=True) / self.radius, 1) ** 2
+        return np.asarray(np.maximum(1 - across**2, 0) * rise)
 
 
-def _distances(offsets: np.ndarray, two_valued: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's distance across each ridge and along it, as (n_rows, n_ridges)."""
-    squares = np.square(offsets)
-    others = np.maximum(squares.sum(axis=1, keepdims=True) - squares, 0)
-    across = np.c_[squares, others, squares[:, ~two_valued].sum(axis=1)]
-    along = np.c_[others, squares, squares[:, two_valued].sum(axis=1)]
-    return np.sqrt(across), np.sqrt(along)
+def _sets(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return masks of columns with these `counts` of values, and the odds of each against a ball.
+
+    The sets of one size share even odds. So does the one that leaves out all encoded categories.
+    """
+    varied = np.flatnonzero(counts > 1)
+    sets, odds = list[list[int]](), list[float]()
+    for size in range(1, len(varied)) if len(varied) <= _MOST_SETS else ():
+        if (number := comb(len(varied), size)) <= _MOST_SETS:
+            sets += map(list, combinations(varied.tolist(), size))
+            odds += [1 / number] * number
+    if (counts == 2).any() and (counts > 2).any():
+        sets.append(list(np.flatnonzero(counts > 2)))
+        odds.append(1)
+    heeded = np.tile(counts == 1, (len(sets), 1))
+    for mask, columns in zip(heeded, sets, strict=True):
+        mask[columns] = True
+    return heeded, np.array(odds)
+
+
+def _norms(offsets: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """Return the length of each offset within each mask of columns."""
+    return np.asarray(np.sqrt(np.square(offsets) @ masks.T))

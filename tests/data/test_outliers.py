@@ -218,3 +218,12 @@ def test_neighbours_on_a_scan_confirm_each_other(centre):
 def test_the_foot_of_a_wall_is_believed_with_its_top(n_rows):
     r = np.linspace(0.8, 3, n_rows)
     assert not found(r[:, None], 4 * (r**-12 - r**-6))
+
+
+def test_a_slip_is_still_found_when_a_third_of_the_labels_lie_on_a_peak():
+    X, y = cube(32, 2)
+    X[:10] = 0.5 + 0.01 * np.random.default_rng(0).normal(size=(10, 2))
+    y += bump(X, 0.5, 0.02)
+    y[slip := X.sum(axis=1).argmax()] = 160
+    assert found(X, y) == [slip]
+    assert far_labels(X, y[:, None]).narrow[:10].all()

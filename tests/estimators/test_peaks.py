@@ -158,3 +158,23 @@ def test_two_hits_on_one_ridge_do_not_refute_it():
     model = stacked().fit(rows, resonance(rows[:, 0]))
     mean, std = model.predict([[0.5, 0.3, 0.5], [0.5, 0.8, 0.5]], return_std=True)
     assert (np.abs(mean - resonance(0.5)) < 3 * std).all()
+
+
+def test_it_may_depend_on_any_two_columns():
+    rows = np.random.default_rng(1).random((70, 4))
+    rows[:2] = [[0.4, 0.6, 0.2, 0.3], [0.405, 0.6, 0.21, 0.3]]
+    y = background(rows) + 300 * (np.hypot(*(rows[:, :2] - [0.4, 0.6]).T) < 0.01)
+    std = stacked().fit(rows, y).predict([[0.4, 0.6, 0.9, 0.9]], return_std=True)[1]
+    assert std > 60
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_peaks_in_two_sweeps_may_be_joined_until_a_label_between_them_is_ordinary(joined):
+    rows = np.array([(a, b) for b in (0, 0.5, 1) for a in np.linspace(0, 1, 51)])
+    y = rows.sum(axis=1) + (rows[:, 1] < 1) * resonance(0.5 + (rows @ [1, -0.4] - 0.3) / 3)
+    between = np.array([[0.38, 0.2], [0.4, 0.25], [0.9, 0.25]])
+    if not joined:
+        rows, y = np.vstack([rows, between[1]]), np.r_[y, 0.65 + np.sin(2)]
+    on, _, off = stacked().fit(rows, y).predict(between, return_std=True)[1]
+    assert (on > 25) == joined
+    assert off < 3

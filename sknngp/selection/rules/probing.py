@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from sknngp.data.objects import summaries
+from sknngp.models.bridges import Bridge
 from sknngp.models.peaks import NarrowPeak
 from sknngp.models.ridges import Ridges
 from sknngp.models.suspects import Suspects
@@ -51,7 +52,7 @@ class _BesideSuspect:
 class _OnPeak:
     """The row at which a peak or its ridges are least known, unless a pending one lies there."""
 
-    peak: NarrowPeak | Ridges
+    peak: NarrowPeak | Ridges | Bridge
     source: NetworkSource
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
@@ -71,7 +72,7 @@ def probes_of(inside: Unwrapped, for_goal: bool) -> list[Probe]:
         for doubt in inside.model.doubts_:
             if isinstance(doubt, Suspects) and doubt.lone.any():
                 probes += map(_BesideSuspect, source.encode_checked(doubt.lone_rows))
-            elif isinstance(doubt, NarrowPeak | Ridges) and not for_goal:
+            elif isinstance(doubt, NarrowPeak | Ridges | Bridge) and not for_goal:
                 probes.append(_OnPeak(doubt, source))
     return probes
 
