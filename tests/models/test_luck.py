@@ -33,7 +33,8 @@ def test_a_new_group_has_its_own_offset_also_beside_a_known_one():
 
 def test_groups_of_copies_add_no_offset():
     X = np.repeat(np.linspace(0, 1, 20), 3)[:, None]
-    model = stacked().fit(X, np.abs(X[:, 0] - 0.4), groups=np.arange(60) // 3)
+    y = np.abs(np.sin(7 * X[:, 0]))  # Two kinks keep the held-out errors well above rounding.
+    model = stacked().fit(X, y, groups=np.arange(60) // 3)
     assert np.median(model.predict(X, return_std=True)[1]) < 0.3 * model.cv_rmse_
 
 
