@@ -10,6 +10,8 @@ from sknngp.data.outliers import far_labels
 from sknngp.metrics import interval_coverage
 from tests.helpers import WITH_STACK, stacked
 
+pytestmark = pytest.mark.long
+
 RNG = np.random.default_rng(0)
 X, POOL = RNG.random((60, 3)), RNG.random((400, 3))
 FAR = POOL[np.linalg.norm(POOL - X[5], axis=1) > 0.3]
