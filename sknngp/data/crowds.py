@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import binom
 from sklearn.neighbors import NearestNeighbors
 
-from sknngp.data.rows import row_keys, thinned
+from sknngp.data.rows import first_of_each, row_keys, thinned
 
 # Tukey's fence for "far out", in interquartile ranges beyond the quartile.
 _FENCE = 3.0
@@ -155,5 +155,5 @@ def _usual_count(points: np.ndarray, radius: float) -> float:
 
 def _some_and_all(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a sample of the distinct rows, and all of them."""
-    distinct = points[np.sort(np.unique(row_keys(points), return_index=True)[1])]
+    distinct = points[first_of_each(row_keys(points))]
     return distinct[thinned(len(distinct), _SPACING_ROWS)], distinct

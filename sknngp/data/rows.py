@@ -152,6 +152,11 @@ def labelled_keys(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.asarray(mix(row_keys(X)) ^ row_keys(y))
 
 
+def first_of_each(keys: np.ndarray) -> np.ndarray:
+    """Return the position at which each key first occurs, in ascending order."""
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
 def dense_chunks(X: Any) -> Iterator[np.ndarray]:
     """Yield a table's rows as dense arrays, in runs of which several copies fit in memory."""
     size = min(1024, rows_in_memory(32 * X.shape[1]))

@@ -10,7 +10,7 @@ from sknngp.data.labelled import Labelled
 from sknngp.data.nearness import standardised
 from sknngp.data.objects import summaries
 from sknngp.data.outliers import FarLabels
-from sknngp.data.rows import dense, labelled_keys
+from sknngp.data.rows import dense, first_of_each, labelled_keys
 from sknngp.data.scaling import Scaling
 from sknngp.kriging.local import LocalProcess
 from sknngp.models.belief import Belief, Moments
@@ -129,7 +129,7 @@ def narrow_peaks(data: Labelled, far: FarLabels, belief: Belief) -> list[Doubt]:
         rows = np.flatnonzero((data.measured & ~far.outliers)[:, targets].any(axis=1))
         # A copy with the very same label would prove that there is no noise.
         keys = labelled_keys(data.X[rows], data.y[rows][:, targets])
-        rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
+        rows = rows[first_of_each(keys)]
         peaks.append(NarrowPeak.of(data.take(rows), far.narrow[rows] == number, belief, peaks))
         marks = FarLabels(*(each[rows][:, targets] for each in far))
         site = _site(peaks[-1], data.X[rows], data.y[rows][:, targets], marks, number)

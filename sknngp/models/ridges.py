@@ -61,11 +61,11 @@ class Ridges(Doubt):
         if not (kept := widths > _norms(site.top - centre, heeded).max(axis=0)).any():
             return None
         heeded, widths, odds = heeded[kept], widths[kept], odds[kept]
-        # A ridge has room for about one labelled row, so a far label on it is no coincidence.
         radius = min(site.radius, np.linalg.norm(ordinary - centre, axis=1).min())
         is_top = cdist(site.far, site.top).min(axis=1) == 0
         apart = np.linalg.norm(site.far - centre, axis=1) > np.where(is_top, radius, site.radius)
         is_hit = np.any(_norms(site.far[apart] - centre, heeded) < widths, axis=0)
+        # A ridge has room for about one labelled row, so a far label on it is no coincidence.
         odds = odds * np.where(is_hit, len(ordinary), 1)
         stds = np.outer(np.sqrt(odds / (1 + odds.sum())), site.heights)
         return cls(site.scaling, centre, heeded, widths, site.far, radius, site.heights, stds)
